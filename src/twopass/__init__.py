@@ -1,0 +1,9 @@
+"""Exact, differentiable inference by dynamic programming."""
+
+from twopass.core import semirings
+from twopass.core.brute import brute_force
+from twopass.core.distribution import Distribution, Scored
+from twopass.core.errors import InfeasibleError, InputError, TooLargeError, TwopassError
+from twopass.core.semirings import Semiring
+from twopass.core.threads import get_num_threads, set_num_threads
+from twopass.hypergraph import Derivation, Hypergraph, fit_em

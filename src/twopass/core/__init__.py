@@ -1,0 +1,1 @@
+"""What every engine shares: compilation, threads, number types, queries and errors."""

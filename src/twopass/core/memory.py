@@ -1,0 +1,38 @@
+"""Refusing a job that would not fit, before it allocates."""
+
+import math
+import os
+from decimal import Decimal
+from pathlib import Path
+
+from twopass.core.errors import InputError, TooLargeError
+
+_ALWAYS_FITS = 2**24
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_limit() -> float:
+    """The bytes that one job may take: `TWOPASS_MEMORY_GB`, else what the machine has available."""
+    if text := os.environ.get("TWOPASS_MEMORY_GB"):
+        try:
+            gigabytes = float(text)
+        except ValueError:
+            gigabytes = math.nan
+        if not gigabytes > 0:
+            raise InputError(f"TWOPASS_MEMORY_GB must be a positive number, not {text!r}")
+        return gigabytes * 1e9
+    import psutil  # Slow to import, and small jobs never get here.
+
+    caps = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    return min([psutil.virtual_memory().available, *(int(cap) for cap in caps if cap.isdecimal())])
+
+
+def require_memory(size: float, job: str, way_out: str) -> None:
+    """Raise `TooLargeError` unless `size` bytes fit. `job` names what needs them."""
+    if size > _ALWAYS_FITS and size > (limit := memory_limit()):
+        raise TooLargeError(f"{job} needs about {_gigabytes(size)}, and the limit is {_gigabytes(limit)}; {way_out}")
+
+
+def _gigabytes(size: float) -> str:
+    # Decimal, because an exact table size can exceed the largest float.
+    return f"{Decimal(size if isinstance(size, int) else float(size)) / 10**9:.3g} GB"

@@ -1,0 +1,211 @@
+"""The passes over a sorted hypergraph. `weights` is a table by symbol, and `inside` one by node."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twopass.core.checks import Floats, Ints
+from twopass.core.compile import helper, kernel
+from twopass.core.numbers import Number, Scaled, Value
+from twopass.core.random import draw, stream
+from twopass.hypergraph.topology import Edges
+
+Slots = tuple[np.uint64, np.uint64]
+
+_ONE = np.uint32(1)
+_TWO = np.uint32(2)
+# How many powers of two a term may exceed the unit of its sum.
+_HEADROOM = 500
+
+
+class Sums(NamedTuple):
+    """What the pass up leaves. `terms` by edge and `totals` by node are plain numbers, in each node's own unit."""
+
+    inside: Floats
+    terms: Floats
+    totals: Floats
+
+
+@helper
+def _tail_slots(edges: Edges, edge: int, start: int, binary: bool) -> Slots:
+    """Where an edge's tails are. Among the `binary` edges of one node, from `start` on, that takes no look-up."""
+    if binary:
+        first = edges.first_tail[start] + (edge - start) * _TWO
+        return np.uint64(first), np.uint64(first + _TWO)
+    return np.uint64(edges.first_tail[edge]), np.uint64(edges.first_tail[edge + _ONE])
+
+
+@helper
+def _edge_weight(number: Number, edges: Edges, weights: Floats, inside: Floats, edge: int, slots: Slots) -> Value:
+    value = number.load(weights, edges.symbols[edge])
+    first, stop = slots
+    if first + _TWO == stop:
+        left, right = number.load(inside, edges.tails[first]), number.load(inside, edges.tails[first + _ONE])
+        return number.times(value, number.times(left, right))
+    if first + _ONE == stop:
+        return number.times(value, number.load(inside, edges.tails[first]))
+    for slot in range(first, stop):
+        value = number.settle(number.times(value, number.load(inside, edges.tails[slot])))
+    return value
+
+
+@helper
+def _sum_node(number: Number, edges: Edges, weights: Floats, sums: Sums, node: int, binary: bool) -> None:
+    plain = number.plain
+    start, stop = edges.first_edge[node], edges.first_edge[node + _ONE]
+    unit = number.exponent(number.zero())
+    if start < stop:
+        slots = _tail_slots(edges, start, start, binary)
+        unit = number.exponent(_edge_weight(number, edges, weights, sums.inside, start, slots))
+    # The first term is nearly always a good enough unit. If not, the largest is known by then.
+    while True:
+        total, largest = plain.zero(), unit
+        for edge in range(start, stop):
+            value = _edge_weight(number, edges, weights, sums.inside, edge, _tail_slots(edges, edge, start, binary))
+            largest = number.larger(number.exponent(value), largest)
+            term = number.to_plain(value, unit)
+            plain.store(sums.terms, edge, term)
+            total = plain.plus(total, plain.witnessed(term, edge))
+        if not largest - unit > _HEADROOM:
+            break
+        unit = largest
+    plain.store(sums.totals, node, total)
+    number.store(sums.inside, node, number.settle(number.from_plain(total, unit)))
+
+
+@kernel
+def up(number: Number, edges: Edges, weights: Floats, sums: Sums, start: int, stop: int) -> None:
+    """inside[v] = sum over v's edges of weights[symbol] * product of inside[tails], for v in start:stop."""
+    for node in range(np.uint64(start), np.uint64(stop)):
+        if edges.binary[node]:
+            _sum_node(number, edges, weights, sums, node, True)
+        else:
+            _sum_node(number, edges, weights, sums, node, False)
+
+
+@helper
+def _share_node(plain: Scaled, edges: Edges, sums: Sums, uses: Floats, counts: Floats, node: int, binary: bool) -> None:
+    rate = plain.times(plain.load(uses, node), plain.inverse(plain.load(sums.totals, node)))
+    start = edges.first_edge[node]
+    for edge in range(start, edges.first_edge[node + _ONE]):
+        share = plain.times(rate, plain.load(sums.terms, edge))
+        plain.accumulate(counts, edges.symbols[edge], share)
+        first, stop = _tail_slots(edges, edge, start, binary)
+        if first + _TWO == stop:
+            plain.accumulate(uses, edges.tails[first], share)
+            plain.accumulate(uses, edges.tails[first + _ONE], share)
+        else:
+            for slot in range(first, stop):
+                plain.accumulate(uses, edges.tails[slot], share)
+
+
+@kernel
+def down(plain: Scaled, edges: Edges, sums: Sums, uses: Floats, counts: Floats, start: int, stop: int) -> None:
+    """Share each node's expected uses among its edges, in proportion to their terms.
+
+    An edge passes its share on to its symbol's entry of `counts` and its tails' entries of `uses`.
+    """
+    for node in range(stop - 1, start - 1, -1):
+        if edges.binary[node]:
+            _share_node(plain, edges, sums, uses, counts, np.uint64(node), True)
+        else:
+            _share_node(plain, edges, sums, uses, counts, np.uint64(node), False)
+
+
+@kernel
+def differentiate(
+    number: Number,
+    edges: Edges,
+    weights: Floats,
+    inside: Floats,
+    outside: Floats,
+    gradient: Floats,
+    before: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """outside[v] = dZ / d inside[v], and gradient[symbol] = dZ / d weights[symbol].
+
+    Unlike `down` this never divides, so it holds at zero and negative weights. `before[i]` is scratch
+    for the product of what precedes an edge's tail i.
+    """
+    for node in range(stop - 1, start - 1, -1):
+        above = number.settle(number.load(outside, node))
+        for edge in range(edges.first_edge[node], edges.first_edge[node + 1]):
+            first = np.int64(edges.first_tail[edge])
+            arity = np.int64(edges.first_tail[edge + _ONE]) - first
+            product = number.load(weights, edges.symbols[edge])
+            for slot in range(arity):
+                number.store(before, slot, product)
+                product = number.settle(number.times(product, number.load(inside, edges.tails[first + slot])))
+            after = above
+            for slot in range(arity - 1, -1, -1):
+                tail = edges.tails[first + slot]
+                number.accumulate(outside, tail, number.times(number.load(before, slot), after))
+                after = number.settle(number.times(after, number.load(inside, tail)))
+            number.accumulate(gradient, edges.symbols[edge], after)
+
+
+@kernel
+def running_sums(edges: Edges, terms: Floats, cumulative: Floats) -> None:
+    """cumulative[e] = the sum of the terms of e and its head's earlier edges."""
+    for node in range(len(edges.first_edge) - 1):
+        total = 0.0
+        for edge in range(edges.first_edge[node], edges.first_edge[node + 1]):
+            total += terms[edge]
+            cumulative[edge] = total
+
+
+@kernel
+def best_sizes(edges: Edges, best_edge: Ints, sizes: Floats) -> None:
+    """sizes[v] = the number of edges in v's best derivation, which sharing can make exponential."""
+    for node in range(len(sizes)):
+        sizes[node] = 1.0
+        edge = best_edge[node]
+        if edges.first_edge[node] <= edge < edges.first_edge[node + 1]:
+            for slot in range(edges.first_tail[edge], edges.first_tail[edge + 1]):
+                sizes[node] += sizes[edges.tails[slot]]
+
+
+@kernel
+def traceback(
+    edges: Edges,
+    root: int,
+    forced: Ints,
+    best_edge: Ints,
+    cumulative: Floats,
+    key: int,
+    first: int,
+    ends: Ints,
+    out: Ints,
+) -> int:
+    """Write derivations `first`, `first + 1`, ... to `out` in pre-order, and where each stops to `ends`.
+
+    After the `forced` edges a node takes its `best_edge`, or when that is empty a random one. Nodes
+    that wait are stacked at the far end of `out`. Returns how many derivations fitted.
+    """
+    written = 0
+    for index in range(len(ends)):
+        own_key, start, top = stream(key, first + index), written, len(out) - 1
+        if top < written:
+            return index
+        out[top] = root
+        while top < len(out):
+            node, step = out[top], written - start
+            if step < len(forced):
+                edge = forced[step]
+            elif len(best_edge):
+                edge = best_edge[node]
+            else:
+                edge = draw(own_key, step, cumulative, np.int64(edges.first_edge[node]), np.int64(edges.first_edge[node + 1]))
+            first_tail = np.int64(edges.first_tail[edge])
+            arity = np.int64(edges.first_tail[edge + 1]) - first_tail
+            top += 1 - arity
+            if top <= written:
+                return index
+            for slot in range(arity):
+                out[top + slot] = edges.tails[first_tail + slot]
+            out[written] = edge
+            written += 1
+        ends[index] = written
+    return len(ends)

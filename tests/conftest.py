@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import twopass as tp
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("EXAMPLES", 100)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data beside the checkout. CI must have it."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real data in {folder}")
+    return folder
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Run `twopass` in a scratch folder, and check its exit status."""
+
+    def run(*arguments, status=0, **environment):
+        done = subprocess.run(
+            [sys.executable, "-m", "twopass", *map(str, arguments)],
+            cwd=tmp_path,
+            env={**os.environ, "COLUMNS": "200", **environment},
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def threads():
+    """`tp.set_num_threads`, undone after the test."""
+    yield tp.set_num_threads
+    tp.set_num_threads(None)
