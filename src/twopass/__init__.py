@@ -1,5 +1,6 @@
 """Exact, differentiable inference by dynamic programming."""
 
+from twopass.chain import Chain, EmissionSource
 from twopass.core import semirings
 from twopass.core.brute import brute_force
 from twopass.core.distribution import Distribution, Scored

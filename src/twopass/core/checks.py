@@ -48,8 +48,8 @@ def floats(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -
     return array
 
 
-def integers(name: str, values: ArrayLike, low: int, high: int | None = None) -> Ints:
-    """`values` as a frozen int64 array with entries from `low` up to, but not including, `high`."""
+def integers(name: str, values: ArrayLike, low: int, high: int | None = None, widen: bool = True) -> Ints:
+    """`values` as a frozen array of integers from `low` up to, but not including, `high`; int64 if `widen`."""
     array = real_array(name, values)
     if array.size and array.dtype.kind not in "iu":
         raise InputError(f"{name} must hold integers, not {array.dtype}")
@@ -57,7 +57,7 @@ def integers(name: str, values: ArrayLike, low: int, high: int | None = None) ->
     if array.size and (array.min() < low or array.max() > top):
         allowed = f"at least {low}" if high is None else f"from {low} to {top}"
         refuse(name, array, (array < low) | (array > top), f"it must be {allowed}")
-    return frozen(array.astype(np.int64, copy=False))
+    return frozen(array.astype(np.int64, copy=False) if widen or not array.size else array)
 
 
 def refuse(name: str, array: Array, bad: Array, reason: str) -> None:

@@ -57,11 +57,15 @@ def subroutine(function: Function) -> Function:
 
 
 def specialised(choose: Callable[[Any], Callable[..., Any]]) -> Callable[..., Any]:
-    """A subroutine whose body is `choose(first argument)`, which must be a `Static`.
+    """A subroutine whose body depends on its first argument. Only the chosen body is compiled.
 
-    Only the chosen body is compiled.
+    `choose` gets that argument if it is a `Static`, its class if it is a named tuple, and otherwise `None`.
     """
-    overload(choose, jit_options=_HELPER_OPTIONS, strict=False)(lambda *types: choose(types[0].value))
+
+    def body(first: Any, *_: Any) -> Callable[..., Any]:
+        return choose(getattr(first, "value", getattr(first, "instance_class", None)))
+
+    overload(choose, jit_options=_HELPER_OPTIONS, strict=False)(lambda *types: body(*types))
     return choose
 
 

@@ -194,15 +194,18 @@ class Memory:
         address = builder.gep(self._data, [(constant(index) * self._step).ir], inbounds=True)
         return builder.bitcast(address, _shaped(self._element, width).as_pointer())
 
-    def load(self, index: Lanes | int, width: int = 1, count: Lanes | None = None, fill: float = 0.0) -> Lanes:
+    def load(self, index: Lanes | int, width: int = 1, count: Lanes | None = None, fill: Lanes | float = 0.0) -> Lanes:
         """`width` elements from `index` on. Given `count`, only so many are read and the rest are `fill`."""
-        address, stored = self._address(index, width), _shaped(self._element, width)
-        if count is None or width == 1:
-            loaded = emitting.get().load(address, align=1)
-        else:
-            mask = (lane_numbers(width) < count).ir
-            filler = Lanes(self._element(fill)).spread(width).ir
-            loaded = _intrinsic("masked.load", [stored, address.type], stored, address, mask, filler)
+        if count is not None and width > 1:
+            return self.load_where(index, lane_numbers(width) < count, fill)
+        return self._widened(emitting.get().load(self._address(index, width), align=1))
+
+    def load_where(self, index: Lanes | int, mask: Lanes, fill: Lanes | float = 0.0) -> Lanes:
+        """The elements from `index` on, touching only those where `mask` holds."""
+        address, filler = self._address(index, mask.width), constant(fill, mask.width).converted(self._element).ir
+        return self._widened(_intrinsic("masked.load", [filler.type, address.type], filler.type, address, mask.ir, filler))
+
+    def _widened(self, loaded: Any) -> Lanes:
         return Lanes(loaded).converted(INTEGER if isinstance(self._element, ir.IntType) else FLOAT, self._signed)
 
     def store(self, index: Lanes | int, values: Lanes, count: Lanes | None = None) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from twopass.core import elementary
 from twopass.core.checks import Floats
 from twopass.core.elementary import exponent_of, power_of_two
-from twopass.core.lanes import Lanes, constant, lane_numbers, maximum, where
+from twopass.core.lanes import Lanes, constant, maximum, where
 from twopass.core.static import Static
 
 # Inside a kernel these are plain numbers and arrays; a method sees them as `Lanes` and `Memory`.
@@ -36,6 +36,8 @@ class Number(Static):
     guarded: ClassVar[bool] = False
     # Whether `plus` keeps one of its arguments, and records which.
     selective: ClassVar[bool] = False
+    # Whether values are residues, which have no scale.
+    modular: ClassVar[bool] = False
 
     def with_lanes(self, lanes: int) -> Self:
         return replace(self, lanes=lanes)
@@ -48,6 +50,11 @@ class Number(Static):
     def bulk(self) -> Self:
         """This type at the width that suits long runs of independent values."""
         return self.with_lanes(8)
+
+    @property
+    def light(self) -> bool:
+        """Whether a product and a sum take so few registers that several can run side by side."""
+        return self.selective or (self.guarded and not self.dual)
 
     @property
     def plain(self) -> Any:
@@ -111,9 +118,19 @@ class Number(Static):
             a = self.plus(low, high)
         return a
 
+    # Plain floats, lane by lane or across the lanes
+
+    def sum(self, x: Real, y: Real) -> Real:
+        return x + y
+
     def larger(self, x: Real, y: Real) -> Real:
-        """The larger of two plain floats, lane by lane, in one instruction."""
         return maximum(x, y)
+
+    def sum_of(self, x: Real) -> Real:
+        return x.fold(Lanes.__add__)
+
+    def largest_of(self, x: Real) -> Real:
+        return x.fold(maximum)
 
     # Memory
 
@@ -131,10 +148,17 @@ class Number(Static):
     def accumulate(self, table: Table, index: Index, a: Value) -> None:
         self.store(table, index, self.plus(self.load(table, index), a))
 
+    def stage(self, table: Table, index: Index, log: Real, tangent: Real) -> None:
+        """Leave the arguments of `from_log` in the entry that its result will replace."""
+        self.store(table, index, (log, tangent)[: 1 + self.dual])
+
+    def staged(self, table: Table, index: Index) -> tuple[Real, Real]:
+        entry = self.load(table, index)
+        return entry[0], entry[self.dual]
+
     def read(self, array: Table, index: Index, count: Index = None, fill: Real = 0.0) -> Real:
-        """Plain floats from a vector. Given `count`, only so many are read and the other lanes are `fill`."""
-        values = array.load(index, self.lanes, count)
-        return values if count is None else where(lane_numbers(self.lanes) < count, values, fill)
+        """Plain numbers from a vector. Given `count`, only so many are read and the other lanes are `fill`."""
+        return array.load(index, self.lanes, count, fill)
 
     def write(self, array: Table, index: Index, values: Real, count: Index = None) -> None:
         """Plain numbers into a vector; given `count`, only the first so many."""
@@ -283,6 +307,7 @@ class Modular(Number):
     Weights are whole numbers. A residue survives the round trip through its log.
     """
 
+    modular = True
     LARGEST: ClassVar[int] = 2**26
 
     def times(self, a: Value, b: Value) -> Value:

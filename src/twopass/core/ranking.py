@@ -47,14 +47,15 @@ def ranked_choices(
         if rank < len(parent.regrets):
             heapq.heappush(queue, (float(parent.regrets[rank]) - score, next(ticket), score, parent, rank))
 
-    yield best, best_score
+    # Copies, because the caller may change what it gets.
+    yield best.copy(), best_score
     offer(best_score, _ordered(trace(best), 0, limit), 0)
     while queue:
         loss, _, parent_score, parent, rank = heapq.heappop(queue)
         offer(parent_score, parent, rank + 1)
         point = parent.points[rank]
         found = trace(np.append(parent.choices[:point], parent.options[rank]))
-        yield found.choices, 0.0 - loss
+        yield found.choices.copy(), 0.0 - loss
         offer(0.0 - loss, _ordered(found, point + 1, limit), 0)
 
 

@@ -1,0 +1,222 @@
+"""The `Chain` class."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from twopass.chain import traceback
+from twopass.chain.emissions import EmissionSource
+from twopass.chain.kernels import Paths
+from twopass.chain.listing import PathListing
+from twopass.chain.model import Model, build_model
+from twopass.chain.passes import Passes
+from twopass.chain.schedule import Schedule
+from twopass.chain.transitions import Transitions
+from twopass.core.checks import Floats, Ints, floats, refuse
+from twopass.core.distribution import Distribution, Listing, Scored, Total
+from twopass.core.errors import InputError
+from twopass.core.lazy import lazy
+from twopass.core.memory import require_memory
+from twopass.core.numbers import Max, Number, Scaled
+from twopass.core.ranking import Trace
+
+
+class ForwardBackward(NamedTuple):
+    """Everything that one training step needs."""
+
+    log_partition: Any
+    marginals: Floats
+    expected_transitions: Floats
+
+
+class Chain(Distribution[Ints]):
+    """Paths through K states. The parts are (step, state), and a path y has the score
+
+        log_start[y[0]] + sum of log_emissions[t, y[t]] + sum of log_transitions[y[t], y[t + 1]] + log_end[y[-1]]
+
+    `log_emissions` is [T, K] or an `EmissionSource`. A batch is padded [B, T, K], with optional `lengths`,
+    or packed [sum of lengths, K] with them; its queries answer for every sequence. `log_step_transitions`
+    replaces `log_transitions` with a matrix for each step. Neither it nor the emissions are copied, so do
+    not change them while the chain is in use.
+
+    >>> chain = Chain.from_probs([[0.9, 0.1], [0.4, 0.6]], [[0.8, 0.2], [0.2, 0.8]])
+    >>> chain.best().value
+    array([0, 0])
+    """
+
+    def __init__(
+        self,
+        log_emissions: ArrayLike | EmissionSource,
+        log_transitions: ArrayLike | None = None,
+        log_start: ArrayLike | None = None,
+        log_end: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+        *,
+        log_step_transitions: ArrayLike | None = None,
+    ) -> None:
+        self._model = build_model(log_emissions, log_transitions, log_start, log_end, lengths, log_step_transitions, True)
+
+    @classmethod
+    def from_probs(
+        cls,
+        emissions: ArrayLike,
+        transitions: ArrayLike | None = None,
+        start: ArrayLike | None = None,
+        end: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+        *,
+        step_transitions: ArrayLike | None = None,
+    ) -> Chain:
+        """The same from weights instead of their logs. They need not sum to 1."""
+        return cls._of(build_model(emissions, transitions, start, end, lengths, step_transitions, False))
+
+    @classmethod
+    def _of(cls, model: Model) -> Chain:
+        chain = cls.__new__(cls)
+        chain._model = model
+        return chain
+
+    @property
+    def lengths(self) -> Ints:
+        """The length of each sequence."""
+        return self._model.lengths
+
+    def __getitem__(self, index: int) -> Chain:
+        """One sequence of a batch."""
+        return self._of(self._model.item(range(len(self.lengths))[index]))
+
+    def __repr__(self) -> str:
+        sequences = f"{len(self.lengths)} sequences, " if self._model.batched else ""
+        return f"<Chain of {sequences}{self.lengths.sum()} steps and {self._model.states} states>"
+
+    # Queries of its own
+
+    def forward(self) -> Floats:
+        """[t, j]: the log weight of all paths up to state j at step t, its emission included. -inf in padding."""
+        return self._table(Scaled(), 1, inclusive=True)
+
+    def backward(self) -> Floats:
+        """[t, j]: the log weight of all ways to go on from state j at step t, to the end. -inf in padding."""
+        return self._table(Scaled(), -1, inclusive=False)
+
+    def pair_marginals(self) -> Floats:
+        """[t, i, j]: the probability of state i at step t and j at step t + 1; shaped as per-step transitions."""
+        shape = (*self._model.step_shape, self._model.states, self._model.states)
+        require_memory(8 * math.prod(shape), f"pair marginals of shape {shape}", "expected_transitions() gives their sum")
+        pairs = np.zeros(shape)
+        self._require_feasible(self._passes(Scaled()).shares(None, pairs, each_step=True))
+        return pairs
+
+    def expected_transitions(self) -> Floats:
+        """[i, j]: the pair marginals summed over every step of every sequence."""
+        pairs = np.zeros((self._model.states,) * 2)
+        self._require_feasible(self._passes(Scaled()).shares(None, pairs))
+        return pairs
+
+    def forward_backward(self) -> ForwardBackward:
+        """`log_partition()`, `marginals()` and `expected_transitions()` from one pair of passes."""
+        marginals, pairs = self._by_state("marginals", 0.0), np.zeros((self._model.states,) * 2)
+        log_totals = self._passes(Scaled()).shares(marginals, pairs)
+        self._require_feasible(log_totals)
+        return ForwardBackward(self._unbatched(log_totals), marginals, pairs)
+
+    def score(self, value: ArrayLike) -> Any:
+        """The log weight of a path, which is shaped as `best().value`. Its padding is ignored."""
+        return self._unbatched(self._model.score(value))
+
+    def top_k(self, k: int) -> list[Any]:
+        """The `k` best paths; for a batch, such a list for each sequence."""
+        if self._model.batched:
+            return [self[index].top_k(k) for index in range(len(self.lengths))]
+        return super().top_k(k)
+
+    def ranked(self) -> Iterator[Scored[Ints]]:
+        if self._model.batched:
+            raise InputError("ranked() is for one sequence; call chain[index].ranked()")
+        return super().ranked()
+
+    # The engine's side of the shared queries
+
+    @lazy
+    def _transitions(self) -> Transitions:
+        return Transitions(self._model.transitions)
+
+    @lazy
+    def _schedule(self) -> Schedule:
+        return Schedule(self._model, self._transitions.nanoseconds_per_row)
+
+    def _passes(self, number: Number, direction: Floats | None = None) -> Passes:
+        return Passes(self._model, self._transitions, self._schedule, number, direction)
+
+    def _unbatched(self, values: Floats) -> Any:
+        return values if self._model.batched else values.item()
+
+    def _by_state(self, what: str, padding: float) -> Floats:
+        return self._model.output(what, (), (self._model.states,), padding)
+
+    def _table(self, number: Number, way: int, inclusive: bool) -> Floats:
+        table = self._by_state("a table", -math.inf)
+        self._passes(number).table(table, way, inclusive)
+        return table
+
+    def _up(self, number: Number) -> Total:
+        return Total(*map(self._unbatched, self._passes(number).totals()))
+
+    def _down(self, direction: Floats | None) -> Floats:
+        marginals = self._by_state("marginals", 0.0)
+        self._require_feasible(self._passes(Scaled(dual=direction is not None), direction).shares(marginals, None))
+        return marginals
+
+    def _checked_direction(self, direction: ArrayLike) -> Floats:
+        model = self._model
+        array = floats("direction", direction, (*model.shape, model.states))
+        refuse("direction", array, ~np.isfinite(array) & model.used_rows()[..., None], "it must be finite")
+        return array.reshape(-1, model.states)
+
+    def _best(self) -> tuple[Ints, Any]:
+        model = self._model
+        size, dtype = model.rows * self._transitions.form(Max()).width, np.min_scalar_type(model.states - 1)
+        require_memory(size * dtype.itemsize + 8 * model.rows, "finding the best path", "work on shorter sequences")
+        paths = model.output("a path", (), (), -1)
+        scores = self._passes(Max()).totals(Paths(np.empty(size, dtype), paths.reshape(-1)))[0]
+        self._require_feasible(scores)
+        return paths, self._unbatched(scores)
+
+    @lazy
+    def _best_ahead(self) -> Floats:
+        require_memory(64 * self._model.rows * self._model.states, "ranking these paths", "use best() or sample()")
+        return self._table(Max(), -1, inclusive=True)
+
+    def _trace(self, forced: Ints) -> Trace:
+        return traceback.best_completion(self._model, self._best_ahead, forced)
+
+    def _structure(self, choices: Ints) -> Ints:
+        return choices
+
+    def _sample(self, n: int, key: int) -> Ints:
+        paths = self._model.output("samples", (n,), (), -1)
+        if paths.size:
+            traceback.sample_paths(self._model, self._table(Scaled(), -1, inclusive=True), key, paths.reshape(n, -1))
+        return paths
+
+    def _support(self) -> Chain:
+        return self._of(self._model.support())
+
+    def _cause_of_death(self, item: int) -> str:
+        sequence = self[item]
+        alive = (sequence._table(Max(), 1, inclusive=True) > -math.inf).any(axis=1)
+        if alive.all():
+            cause = f"no state that is possible at the last position, {len(alive) - 1}, may end the sequence"
+        else:
+            position = int(np.argmin(alive))
+            emitted = (sequence._model.block(position, position + 1) > -math.inf).any()
+            cause = f"no state {'that can be reached ' if emitted else ''}can emit position {position}"
+        return f"{f'batch item {item}' if self._model.batched else 'the chain'} has no valid path: {cause}"
+
+    def _listing(self) -> Listing:
+        return PathListing(self._model)
