@@ -8,3 +8,4 @@ from twopass.core.errors import InfeasibleError, InputError, TooLargeError, Twop
 from twopass.core.semirings import Semiring
 from twopass.core.threads import get_num_threads, set_num_threads
 from twopass.hypergraph import Derivation, Hypergraph, fit_em
+from twopass.network import Network, Samples, Variable

@@ -22,7 +22,7 @@ from twopass.core.distribution import Distribution, Listing, Scored, Total
 from twopass.core.errors import InputError
 from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
-from twopass.core.numbers import Max, Number, Scaled
+from twopass.core.numbers import ArgMax, Max, Number, Scaled
 from twopass.core.ranking import Trace
 
 
@@ -180,10 +180,10 @@ class Chain(Distribution[Ints]):
 
     def _best(self) -> tuple[Ints, Any]:
         model = self._model
-        size, dtype = model.rows * self._transitions.form(Max()).width, np.min_scalar_type(model.states - 1)
+        size, dtype = model.rows * self._transitions.form(ArgMax()).width, np.min_scalar_type(model.states - 1)
         require_memory(size * dtype.itemsize + 8 * model.rows, "finding the best path", "work on shorter sequences")
         paths = model.output("a path", (), (), -1)
-        scores = self._passes(Max()).totals(Paths(np.empty(size, dtype), paths.reshape(-1)))[0]
+        scores = self._passes(ArgMax()).totals(Paths(np.empty(size, dtype), paths.reshape(-1)))[0]
         self._require_feasible(scores)
         return paths, self._unbatched(scores)
 

@@ -5,15 +5,14 @@ term is one vector of transition weights times values of the current message.
 """
 
 import functools
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from twopass.core.checks import Array, Ints, frozen
-from twopass.core.lanes import lane_numbers, minimum, where
-from twopass.core.numbers import Index, Number, Real, Table, Value, Wide
+from twopass.core.lanes import lane_numbers, where
+from twopass.core.numbers import Index, Number, Table, Value, Wide
 from twopass.core.static import Static
 
 # A scaled message stays within this factor of 1, and a wide one's mantissas within the next.
@@ -62,13 +61,6 @@ class Layout(Static):
         harmless = weight.equals(0.0) & (lane_numbers(number.lanes) >= (watched if number.guarded else 0))
         fine = (((weight >= 1 / window) | harmless) & (weight <= window)).all()
         return fine if number.guarded or isinstance(number, Wide) else watched.equals(watched)
-
-    def lower_finite(self, logs: Real, lowest: Real) -> Real:
-        """Lane by lane, the lower of `lowest` and the finite `logs`."""
-        return minimum(where(logs > -math.inf, logs, 0.0), lowest)
-
-    def any_below(self, values: Real, bound: Real) -> Any:
-        return (values < bound).any()
 
 
 class Pattern(NamedTuple):

@@ -22,24 +22,24 @@ def row_width(number: Number, layout: Layout, width: int) -> int:
 
 
 @helper
-def _exponentiate(number: Number, layout: Layout, table: Floats, start: int, stop: int) -> bool:
+def _exponentiate(number: Number, table: Floats, start: int, stop: int) -> bool:
     """Turn the logs and tangents in `table[:, start:stop]` into numbers. Returns whether any is faint."""
     lowest = number.zero()[0]
     for index in range(start, stop, number.lanes):
         logs, tangents = number.staged(table, index)
-        lowest = layout.lower_finite(logs, lowest)
+        lowest = number.least_above(logs, -math.inf, lowest)
         number.store(table, index, number.from_log(logs, tangents))
-    return layout.any_below(lowest, _FAINT)
+    return number.smallest_of(lowest) < _FAINT
 
 
 @helper
-def _lift_run(number: Number, layout: Layout, table: Floats, start: int, stop: int) -> bool:
+def _lift_run(number: Number, table: Floats, start: int, stop: int) -> bool:
     if number.selective:
         return False
     bulk_stop = start + ((stop - start) & -number.bulk.lanes)
-    faint = _exponentiate(number.bulk, layout, table, start, bulk_stop)
+    faint = _exponentiate(number.bulk, table, start, bulk_stop)
     if number.lanes < number.bulk.lanes:
-        faint |= _exponentiate(number, layout, table, bulk_stop, stop)
+        faint |= _exponentiate(number, table, bulk_stop, stop)
     return faint and number.guarded
 
 
@@ -72,12 +72,12 @@ def lift_rows(
         for state in range(0, width, lanes):
             logs = number.sum(number.read(scores.logs, source + state, states - state, -math.inf), -shift)
             number.stage(table, destination + state, logs, number.read(scores.tangents, source + state, states - state))
-    return _lift_run(number, layout, table, target * width, (target + rows) * width)
+    return _lift_run(number, table, target * width, (target + rows) * width)
 
 
 @helper
 def lift_matrix(
-    number: Number, layout: Layout, pattern: Pattern, transitions: Scores, offset: int, table: Floats
+    number: Number, pattern: Pattern, transitions: Scores, offset: int, table: Floats
 ) -> tuple[float, bool]:
     """Lift the matrix that begins at `offset` in the order of `pattern`. Returns its shift, and whether it is faint."""
     scalar, size, top = number.scalar, len(pattern.slots), -math.inf
@@ -90,9 +90,9 @@ def lift_matrix(
     for index in range(0, size, number.lanes):
         logs, tangents = number.staged(table, index)
         number.stage(table, index, number.sum(logs, -shift), tangents)
-    return shift, _lift_run(number, layout, table, 0, size)
+    return shift, _lift_run(number, table, 0, size)
 
 
 @kernel
-def lift_shared_matrix(number: Number, layout: Layout, pattern: Pattern, transitions: Scores, table: Floats) -> tuple[float, bool]:
-    return lift_matrix(number, layout, pattern, transitions, 0, table)
+def lift_shared_matrix(number: Number, pattern: Pattern, transitions: Scores, table: Floats) -> tuple[float, bool]:
+    return lift_matrix(number, pattern, transitions, 0, table)

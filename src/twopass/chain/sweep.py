@@ -161,7 +161,7 @@ def _lift_step(
     layout: Layout, number: Number, inputs: Inputs, matrix: Matrix, scratch: Scratch, step: int, row: int, way: int
 ) -> bool:
     offset = (step + row + min(way, 0)) * inputs.states**2
-    shift, faint = lift_matrix(number, layout, matrix.pattern, inputs.transitions, offset, matrix.table)
+    shift, faint = lift_matrix(number, matrix.pattern, inputs.transitions, offset, matrix.table)
     scratch.shifts[row] += shift
     return faint
 

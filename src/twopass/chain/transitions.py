@@ -83,4 +83,4 @@ class Transitions:
         table = aligned_table(number.planes, len(pattern.slots))
         if layout.per_step:
             return Matrix(pattern, table, 0.0, False)
-        return self._matrices.setdefault(key, Matrix(pattern, table, *lift_shared_matrix(number, layout, pattern, scores, table)))
+        return self._matrices.setdefault(key, Matrix(pattern, table, *lift_shared_matrix(number, pattern, scores, table)))

@@ -160,6 +160,14 @@ def lane_numbers(width: int) -> Lanes:
     return Lanes(ir.VectorType(INTEGER, width)(list(range(width)))) if width > 1 else constant(0)
 
 
+def side_by_side(scalars: Sequence[Lanes]) -> Lanes:
+    """One vector of the given scalars."""
+    vector = scalars[0].spread(len(scalars)).ir
+    for lane, scalar in enumerate(scalars[1:], 1):
+        vector = emitting.get().insert_element(vector, scalar.ir, _INT32(lane))
+    return Lanes(vector)
+
+
 def _alike(*values: Any) -> list[Lanes]:
     """Spread scalars and Python numbers to the width of the widest value."""
     known = [value for value in values if isinstance(value, Lanes)]

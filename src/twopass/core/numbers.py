@@ -15,7 +15,7 @@ import numpy as np
 from twopass.core import elementary
 from twopass.core.checks import Floats
 from twopass.core.elementary import exponent_of, power_of_two
-from twopass.core.lanes import Lanes, constant, maximum, where
+from twopass.core.lanes import Lanes, constant, maximum, minimum, side_by_side, where
 from twopass.core.static import Static
 
 # Inside a kernel these are plain numbers and arrays; a method sees them as `Lanes` and `Memory`.
@@ -34,7 +34,7 @@ class Number(Static):
 
     # Whether values can leave their range, so that a kernel must rescale them and watch for loss.
     guarded: ClassVar[bool] = False
-    # Whether `plus` keeps one of its arguments, and records which.
+    # Whether `plus` keeps one of its arguments.
     selective: ClassVar[bool] = False
     # Whether values are residues, which have no scale.
     modular: ClassVar[bool] = False
@@ -90,6 +90,10 @@ class Number(Static):
         """The derivative of the log of `a`; 0 without `dual`, and at zero."""
         return where(a[0] > 0.0, a[1] / a[0], 0.0) if self.dual else constant(0.0, a[0].width)
 
+    def scale(self, a: Value, factor: Real) -> Value:
+        """`a` times a plain float, in a linear type."""
+        return tuple(part * factor for part in a)
+
     def settle(self, a: Value) -> Value:
         """`a` in normal form. Settle a sum before storing it, and a product every few hundred factors."""
         return a
@@ -105,7 +109,7 @@ class Number(Static):
         return a
 
     def witnessed(self, a: Value, choice: Index) -> Value:
-        """`a` labelled with the choice that it stands for, in a selective type."""
+        """`a` labelled with the choice that it stands for, in `ArgMax`."""
         return a
 
     def witness(self, a: Value) -> Index:
@@ -126,6 +130,13 @@ class Number(Static):
     def larger(self, x: Real, y: Real) -> Real:
         return maximum(x, y)
 
+    def least_above(self, x: Real, floor: Real, least: Real) -> Real:
+        """`least`, lowered to `x` where that is above `floor`."""
+        return minimum(where(x > floor, x, math.inf), least)
+
+    def smallest_of(self, x: Real) -> Real:
+        return x.fold(minimum)
+
     def sum_of(self, x: Real) -> Real:
         return x.fold(Lanes.__add__)
 
@@ -134,19 +145,30 @@ class Number(Static):
 
     # Memory
 
-    def load(self, table: Table, index: Index) -> Value:
-        return tuple(table[plane].load(index, self.lanes) for plane in range(self.planes))
+    def load(self, table: Table, index: Index, count: Index = None) -> Value:
+        """The entries from `index` on. Here and below, only the first `count` lanes touch memory."""
+        return tuple(table[plane].load(index, self.lanes, count) for plane in range(self.planes))
 
     def load_spread(self, table: Table, index: Index) -> Value:
         """One entry, in every lane."""
         return tuple(table[plane].load(index).spread(self.lanes) for plane in range(self.planes))
 
-    def store(self, table: Table, index: Index, a: Value) -> None:
-        for plane, part in enumerate(a):
-            table[plane].store(index, part)
+    def gather(self, table: Table, base: Index, offsets: Table, at: Index) -> Value:
+        """Lane i is the entry at `base + offsets[at + i]`."""
+        entries = [self.scalar.load(table, base + offsets.load(at + lane)) for lane in range(self.lanes)]
+        return tuple(map(side_by_side, zip(*entries, strict=True)))
 
-    def accumulate(self, table: Table, index: Index, a: Value) -> None:
-        self.store(table, index, self.plus(self.load(table, index), a))
+    def store(self, table: Table, index: Index, a: Value, count: Index = None) -> None:
+        for plane, part in enumerate(a):
+            table[plane].store(index, part, count)
+
+    def accumulate(self, table: Table, index: Index, a: Value, count: Index = None) -> None:
+        self.store(table, index, self.plus(self.load(table, index, count), a), count)
+
+    def scatter(self, table: Table, base: Index, offsets: Table, at: Index, a: Value) -> None:
+        """Add each lane to the entry that `gather` reads for it."""
+        for lane in range(self.lanes):
+            self.scalar.accumulate(table, base + offsets.load(at + lane), tuple(part.pick([lane]) for part in a))
 
     def stage(self, table: Table, index: Index, log: Real, tangent: Real) -> None:
         """Leave the arguments of `from_log` in the entry that its result will replace."""
@@ -187,9 +209,6 @@ class Scaled(Number):
 
     def plus(self, a: Value, b: Value) -> Value:
         return tuple(x + y for x, y in zip(a, b, strict=True))
-
-    def scale(self, a: Value, factor: Real) -> Value:
-        return tuple(part * factor for part in a)
 
     def inverse(self, a: Value) -> Value:
         """1 / a, and zero for zero."""
@@ -266,32 +285,36 @@ class Wide(Scaled):
 
 @dataclass(frozen=True)
 class Max(Number):
-    """(score, witness): the best log weight, and the choice that gave it. The earlier choice wins a tie."""
+    """(score,): the best log weight."""
 
     selective = True
+
+    def zero(self) -> Value:
+        return self._constant(-math.inf, 0.0)[: self.planes]
+
+    def one(self) -> Value:
+        return self._constant(*[0.0] * self.planes)
+
+    def times(self, a: Value, b: Value) -> Value:
+        return a[0] + b[0], *a[1:]
+
+    def plus(self, a: Value, b: Value) -> Value:
+        return tuple(where(b[0] > a[0], y, x) for x, y in zip(a, b, strict=True))
+
+    def from_log(self, log: Real, tangent: Real) -> Value:
+        return (log, constant(0.0, log.width))[: self.planes]
+
+    def to_log(self, a: Value) -> Real:
+        return a[0]
+
+
+@dataclass(frozen=True)
+class ArgMax(Max):
+    """(score, witness): the best log weight, and the choice that gave it. The earlier choice wins a tie."""
 
     @property
     def planes(self) -> int:
         return 2
-
-    def zero(self) -> Value:
-        return self._constant(-math.inf, 0.0)
-
-    def one(self) -> Value:
-        return self._constant(0.0, 0.0)
-
-    def times(self, a: Value, b: Value) -> Value:
-        return a[0] + b[0], a[1]
-
-    def plus(self, a: Value, b: Value) -> Value:
-        better = b[0] > a[0]
-        return where(better, b[0], a[0]), where(better, b[1], a[1])
-
-    def from_log(self, log: Real, tangent: Real) -> Value:
-        return log, constant(0.0, log.width)
-
-    def to_log(self, a: Value) -> Real:
-        return a[0]
 
     def witnessed(self, a: Value, choice: Index) -> Value:
         return a[0], constant(choice, a[0].width).bits()

@@ -14,7 +14,7 @@ from twopass.core.distribution import Distribution, Listing, Total
 from twopass.core.errors import InputError
 from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
-from twopass.core.numbers import Max, Number, Wide
+from twopass.core.numbers import ArgMax, Number, Wide
 from twopass.core.ranking import Trace
 from twopass.core.semirings import BOOLEAN, COUNTING, LOG, MAX, REAL, Semiring
 from twopass.core.tables import lifted, logs_in
@@ -202,7 +202,7 @@ class Hypergraph(Distribution[Derivation]):
 
     @lazy
     def _maxima(self) -> Inside:
-        return self._inside(Max())
+        return self._inside(ArgMax())
 
     @lazy
     def _signed_sums(self) -> Inside:
