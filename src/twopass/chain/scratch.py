@@ -6,23 +6,16 @@ import numpy as np
 
 from twopass.chain.records import GROUP, Scratch
 from twopass.core.checks import Floats
+from twopass.core.memory import CACHE_LINE, aligned_empty
 
-_LINE = 8
 _KEPT_ENTRIES = 2**22
 _kept = threading.local()
 
 
-def _aligned(size: int) -> Floats:
-    """Uninitialised floats that begin on a cache line, since a vector across two lines loads slowly."""
-    buffer = np.empty(size + _LINE)
-    skip = -buffer.ctypes.data // 8 % _LINE
-    return buffer[skip : skip + size]
-
-
 def aligned_table(planes: int, entries: int) -> Floats:
     # An odd number of lines keeps planes and tables out of each other's cache sets.
-    size = (entries // _LINE + 1 | 1) * _LINE
-    return _aligned(planes * size).reshape(planes, size)
+    size = (entries // CACHE_LINE + 1 | 1) * CACHE_LINE
+    return aligned_empty(planes * size).reshape(planes, size)
 
 
 def scratch_for(planes: int, width: int, rows: int) -> Scratch:

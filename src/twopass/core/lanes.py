@@ -202,15 +202,16 @@ class Memory:
         address = builder.gep(self._data, [(constant(index) * self._step).ir], inbounds=True)
         return builder.bitcast(address, _shaped(self._element, width).as_pointer())
 
-    def load(self, index: Lanes | int, width: int = 1, count: Lanes | None = None, fill: Lanes | float = 0.0) -> Lanes:
-        """`width` elements from `index` on. Given `count`, only so many are read and the rest are `fill`."""
+    def load(self, index: Lanes | int, width: int = 1, count: Lanes | None = None, fill: Lanes | None = None) -> Lanes:
+        """`width` elements from `index` on. Given `count`, only so many are read and the rest are `fill` or 0."""
         if count is not None and width > 1:
             return self.load_where(index, lane_numbers(width) < count, fill)
         return self._widened(emitting.get().load(self._address(index, width), align=1))
 
-    def load_where(self, index: Lanes | int, mask: Lanes, fill: Lanes | float = 0.0) -> Lanes:
+    def load_where(self, index: Lanes | int, mask: Lanes, fill: Lanes | None = None) -> Lanes:
         """The elements from `index` on, touching only those where `mask` holds."""
-        address, filler = self._address(index, mask.width), constant(fill, mask.width).converted(self._element).ir
+        address = self._address(index, mask.width)
+        filler = (fill.converted(self._element) if isinstance(fill, Lanes) else Lanes(self._element(None))).spread(mask.width).ir
         return self._widened(_intrinsic("masked.load", [filler.type, address.type], filler.type, address, mask.ir, filler))
 
     def _widened(self, loaded: Any) -> Lanes:

@@ -1,14 +1,27 @@
-"""Refusing a job that would not fit, before it allocates."""
+"""Allocating, and refusing a job that would not fit before it does."""
 
 import math
 import os
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
+
+from twopass.core.checks import Floats
 from twopass.core.errors import InputError, TooLargeError
+
+# In floats.
+CACHE_LINE = 8
 
 _ALWAYS_FITS = 2**24
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def aligned_empty(size: int) -> Floats:
+    """Uninitialised floats that begin on a cache line, since a vector across two lines loads slowly."""
+    buffer = np.empty(size + CACHE_LINE)
+    skip = -buffer.ctypes.data // 8 % CACHE_LINE
+    return buffer[skip : skip + size]
 
 
 def memory_limit() -> float:

@@ -127,6 +127,9 @@ class Number(Static):
     def sum(self, x: Real, y: Real) -> Real:
         return x + y
 
+    def quotient(self, x: Real, y: Real) -> Real:
+        return x / y
+
     def larger(self, x: Real, y: Real) -> Real:
         return maximum(x, y)
 
@@ -178,8 +181,8 @@ class Number(Static):
         entry = self.load(table, index)
         return entry[0], entry[self.dual]
 
-    def read(self, array: Table, index: Index, count: Index = None, fill: Real = 0.0) -> Real:
-        """Plain numbers from a vector. Given `count`, only so many are read and the other lanes are `fill`."""
+    def read(self, array: Table, index: Index, count: Index = None, fill: Real = None) -> Real:
+        """Plain numbers from a vector. Given `count`, only so many are read and the other lanes are `fill` or 0."""
         return array.load(index, self.lanes, count, fill)
 
     def write(self, array: Table, index: Index, values: Real, count: Index = None) -> None:
