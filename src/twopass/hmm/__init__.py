@@ -1,0 +1,1 @@
+"""Hidden Markov models on sequences of letters, as `twopass hmm` runs them."""
