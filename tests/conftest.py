@@ -20,11 +20,21 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def data():
-    """The folder of real data beside the checkout. CI must have it."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real data in {folder}")
+def needs():
+    """Skip a test when something from outside is missing. CI must have everything."""
+
+    def check(present, reason):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def data(needs):
+    """The folder of real data beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    needs(folder.is_dir(), f"no real data in {folder}")
     return folder
 
 

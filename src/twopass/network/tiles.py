@@ -17,7 +17,7 @@ LANES = 8
 # How an input's entries lie within each run of LANES rows.
 ADJACENT, SAME, SCATTERED = 0, 1, 2
 
-_TILE_ROWS = 256
+_LEAST_ROWS, _TILE_ROWS = 32, 256
 
 
 class Tile:
@@ -47,7 +47,7 @@ def tile_axes(shape: Sequence[int]) -> int:
     """How many of the last axes of a step's result make up its tile."""
     limit, rows = max(_TILE_ROWS, math.isqrt(math.prod(shape))), 1
     for count, size in enumerate(reversed(shape)):
-        if rows * size > limit and rows >= 4 * LANES:
+        if rows * size > limit and rows >= _LEAST_ROWS:
             return count
         rows *= size
     return len(shape)
