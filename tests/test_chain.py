@@ -19,9 +19,11 @@ def log_sum(values, axis):
 def naive(emissions, transitions, start, end):
     """Log space, renormalised at each step so that long chains keep their digits."""
     steps = len(emissions)
+    # The longest chains have few states, and there a float64 reference drifts more than the kernels do.
+    emissions = emissions.astype(np.longdouble if len(start) < 8 else float)
     transitions = np.broadcast_to(transitions, (steps - 1, *transitions.shape[-2:]))
     forward, backward, best = np.empty_like(emissions), np.empty_like(emissions), start + emissions[0]
-    forward[0], backward[-1], (ahead, behind) = best, end, np.zeros((2, steps))
+    forward[0], backward[-1], (ahead, behind) = best, end, np.zeros((2, steps), emissions.dtype)
     for t in range(1, steps):
         forward[t] = log_sum(forward[t - 1][:, None] + transitions[t - 1], 0) + emissions[t]
         backward[-1 - t] = log_sum(transitions[-t] + emissions[-t] + backward[-t], 1)

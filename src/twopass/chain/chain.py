@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from twopass.chain import traceback
+from twopass.chain import passes, traceback
 from twopass.chain.emissions import EmissionSource
+from twopass.chain.forgetting import guessing_schedule
 from twopass.chain.kernels import Paths
 from twopass.chain.listing import PathListing
 from twopass.chain.model import Model, build_model
-from twopass.chain.passes import Passes
 from twopass.chain.schedule import Schedule
+from twopass.chain.shares import shares
+from twopass.chain.sweeper import Sweeper
 from twopass.chain.transitions import Transitions
 from twopass.core.checks import Floats, Ints, floats, refuse
 from twopass.core.distribution import Distribution, Listing, Scored, Total
@@ -109,21 +111,19 @@ class Chain(Distribution[Ints]):
         shape = (*self._model.step_shape, self._model.states, self._model.states)
         require_memory(8 * math.prod(shape), f"pair marginals of shape {shape}", "expected_transitions() gives their sum")
         pairs = np.zeros(shape)
-        self._require_feasible(self._passes(Scaled()).shares(None, pairs, each_step=True))
+        self._shares(None, pairs, each_step=True)
         return pairs
 
     def expected_transitions(self) -> Floats:
         """[i, j]: the pair marginals summed over every step of every sequence."""
         pairs = np.zeros((self._model.states,) * 2)
-        self._require_feasible(self._passes(Scaled()).shares(None, pairs))
+        self._shares(None, pairs)
         return pairs
 
     def forward_backward(self) -> ForwardBackward:
         """`log_partition()`, `marginals()` and `expected_transitions()` from one pair of passes."""
         marginals, pairs = self._by_state("marginals", 0.0), np.zeros((self._model.states,) * 2)
-        log_totals = self._passes(Scaled()).shares(marginals, pairs)
-        self._require_feasible(log_totals)
-        return ForwardBackward(self._unbatched(log_totals), marginals, pairs)
+        return ForwardBackward(self._unbatched(self._shares(marginals, pairs)), marginals, pairs)
 
     def score(self, value: ArrayLike) -> Any:
         """The log weight of a path, which is shaped as `best().value`. Its padding is ignored."""
@@ -150,8 +150,19 @@ class Chain(Distribution[Ints]):
     def _schedule(self) -> Schedule:
         return Schedule(self._model, self._transitions.nanoseconds_per_row)
 
-    def _passes(self, number: Number, direction: Floats | None = None) -> Passes:
-        return Passes(self._model, self._transitions, self._schedule, number, direction)
+    @lazy
+    def _guessing_schedule(self) -> Schedule:
+        return guessing_schedule(self._model, self._transitions, self._schedule)
+
+    def _sweeper(self, number: Number) -> Sweeper:
+        return Sweeper(self._model, self._transitions, self._schedule, number)
+
+    def _shares(self, marginals: Floats | None, pairs: Floats | None, direction: Floats | None = None, each_step: bool = False) -> Floats:
+        schedule = self._guessing_schedule if direction is None else self._schedule
+        sweeper = Sweeper(self._model, self._transitions, schedule, Scaled(dual=direction is not None), direction)
+        log_totals = shares(sweeper, marginals, pairs, each_step)
+        self._require_feasible(log_totals)
+        return log_totals
 
     def _unbatched(self, values: Floats) -> Any:
         return values if self._model.batched else values.item()
@@ -161,15 +172,15 @@ class Chain(Distribution[Ints]):
 
     def _table(self, number: Number, way: int, inclusive: bool) -> Floats:
         table = self._by_state("a table", -math.inf)
-        self._passes(number).table(table, way, inclusive)
+        passes.table(self._sweeper(number), table, way, inclusive)
         return table
 
     def _up(self, number: Number) -> Total:
-        return Total(*map(self._unbatched, self._passes(number).totals()))
+        return Total(*map(self._unbatched, passes.totals(self._sweeper(number))))
 
     def _down(self, direction: Floats | None) -> Floats:
         marginals = self._by_state("marginals", 0.0)
-        self._require_feasible(self._passes(Scaled(dual=direction is not None), direction).shares(marginals, None))
+        self._shares(marginals, None, direction)
         return marginals
 
     def _checked_direction(self, direction: ArrayLike) -> Floats:
@@ -183,7 +194,7 @@ class Chain(Distribution[Ints]):
         size, dtype = model.rows * self._transitions.form(ArgMax()).width, np.min_scalar_type(model.states - 1)
         require_memory(size * dtype.itemsize + 8 * model.rows, "finding the best path", "work on shorter sequences")
         paths = model.output("a path", (), (), -1)
-        scores = self._passes(ArgMax()).totals(Paths(np.empty(size, dtype), paths.reshape(-1)))[0]
+        scores = passes.totals(self._sweeper(ArgMax()), Paths(np.empty(size, dtype), paths.reshape(-1)))[0]
         self._require_feasible(scores)
         return paths, self._unbatched(scores)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from twopass.chain.layout import Layout
 from twopass.chain.lifting import lift_rows, row_width
-from twopass.chain.records import GROUP, Inputs, Matrix, Pieces, Scratch
+from twopass.chain.records import FIRST_CUT, GROUP, Inputs, Matrix, Pieces, Scores, Scratch
 from twopass.chain.sweep import lift_step, sweep, terms_of
 from twopass.core.checks import Array, Floats, Ints
 from twopass.core.compile import helper, kernel, specialised, subroutine
@@ -52,22 +52,23 @@ def up(
     stop: int,
     way: int,
     chained: bool,
+    closes: bool,
     gains: Floats,
     record: Paths | Logs | None,
 ) -> int:
     """Sweep each piece one way, adding the log weight that it gains to `gains[0, piece]`.
 
-    When `chained`, the message that leaves a piece is saved for the next. Otherwise the piece is closed
-    with the weights at its far end, and `gains[1, piece]` gets the tangent of its total.
+    If it `closes`, a piece takes in the weights at its far end, and `gains[1, piece]` gets the tangent of its
+    total. Otherwise the message that leaves it is saved. `chained` pieces need that, so they go in turn.
     """
     table = scratch.forward
     while start != stop:
-        count = 1 if chained else _group_size(number, layout, scratch, pieces, start, stop)
+        count = 1 if chained else _group_size(layout, scratch, pieces, start, stop)
         faint = _lift_emissions(number, layout, inputs, scratch, pieces, start, count) | matrix.faint
         faint |= _lift_ends(number, layout, inputs, scratch, pieces, start, count, way, table)
         if not sweep(layout, number, inputs, matrix, scratch, table, count, pieces.step[start], way, faint):
             return start
-        if not chained:
+        if closes:
             _lift_ends(number, layout, inputs, scratch, pieces, start, count, -way, scratch.backward)
         for member in range(count):
             piece = start + member
@@ -75,8 +76,8 @@ def up(
             far = first + rows - 1 if way > 0 else first
             gain = _gain(number, matrix, scratch, member, way)
             state = -1
-            if chained:
-                gain += _save_message(number, inputs, scratch, far, _end(pieces, piece + way, way))
+            if not closes:
+                gain += _save_message(number, inputs.states, scratch, table, far, inputs.messages, _end(pieces, piece, -way) - way)
             else:
                 total = _close(number, inputs, scratch, far)
                 if number.guarded and total[0] < _TRUSTED_TOTAL:
@@ -101,15 +102,17 @@ def down(
     start: int,
     stop: int,
     gains: Floats,
+    exits: Scores,
     marginals: Floats,
     pairs: Pairs | None,
 ) -> int:
     """Sweep each piece both ways. marginals[t] is forward * emission * backward at t, normalised.
 
-    `gains[0, piece]` gets the piece's log total. `marginals` may be empty.
+    `gains[piece]` is what a piece adds to log Z, and `exits` get the messages that leave it at cuts.
+    `marginals` may be empty.
     """
     while start != stop:
-        count = _group_size(number, layout, scratch, pieces, start, stop)
+        count = _group_size(layout, scratch, pieces, start, stop)
         step = pieces.step[start]
         faint = _lift_emissions(number, layout, inputs, scratch, pieces, start, count) | forward.faint
         if pairs is not None:
@@ -120,15 +123,21 @@ def down(
             faint_end = _lift_ends(number, layout, inputs, scratch, pieces, start, count, way, table)
             if not sweep(layout, number, inputs, matrix, scratch, table, count, step, way, faint | faint_end):
                 return start
-            for member in range(count if way > 0 else 0):
-                last = scratch.starts[member + 1] - 1
-                gains[0, start + member] = _gain(number, matrix, scratch, member, 1) + _shift(number, scratch, last)
+            for member in range(count):
+                far, beyond = scratch.starts[member + (way > 0)] - (way > 0), _end(pieces, start + member, -way)
+                if beyond >= FIRST_CUT:
+                    gain = _save_message(number, inputs.states, scratch, table, far, exits, beyond - way)
+                else:
+                    gain = _shift(number, scratch, far)
+                if way > 0:
+                    gains[start + member] = gain + _gain(number, matrix, scratch, member, way)
         for member in range(count):
             piece = start + member
             log_total = _combine(number, layout, inputs.states, scratch, pieces, piece, member, marginals, pairs)
             if math.isnan(log_total):
                 return piece
-            gains[0, piece] += log_total + _shift(number, scratch, _end_slot(scratch, member, -1))
+            if pieces.right[piece] < FIRST_CUT:
+                gains[piece] += log_total + _shift(number, scratch, _end_slot(scratch, member, -1))
             if pairs is not None:
                 _share_pairs(number, layout, inputs, forward, scratch, pieces.step[piece], member, pairs)
         start += count
@@ -136,8 +145,8 @@ def down(
 
 
 @helper
-def _group_size(number: Number, layout: Layout, scratch: Scratch, pieces: Pieces, start: int, stop: int) -> int:
-    if layout.narrow or layout.per_step or not number.light:
+def _group_size(layout: Layout, scratch: Scratch, pieces: Pieces, start: int, stop: int) -> int:
+    if layout.per_step:
         return 1
     count, rows = 1, pieces.rows[start]
     while count < min(GROUP, stop - start) and pieces.rows[start + count] <= pieces.rows[start + count - 1]:
@@ -233,11 +242,11 @@ def _through(number: Number, scratch: Scratch, index: int) -> Value:
 
 
 @helper
-def _save_message(number: Number, inputs: Inputs, scratch: Scratch, row: int, target: int) -> float:
+def _save_message(number: Number, states: int, scratch: Scratch, table: Floats, row: int, out: Scores, target: int) -> float:
     """Save the message at `row` as logs whose largest is 0. Returns what that took out."""
-    states, (logs, tangents), top = inputs.states, inputs.messages, -math.inf
+    (logs, tangents), top = out, -math.inf
     for state in range(0, states, number.lanes):
-        message = number.load(scratch.forward, row * scratch.width + state)
+        message = number.load(table, row * scratch.width + state)
         values = number.to_log(message)
         top = max(top, number.largest_of(values))
         number.write(logs, target * states + state, values, states - state)

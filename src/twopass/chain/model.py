@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from twopass.chain.emissions import EmissionSource
-from twopass.core.checks import Array, Floats, Ints, check_scores, floats, frozen, integers, logs_of
+from twopass.core.checks import LARGEST_SCORE, Array, Floats, Ints, check_scores, floats, frozen, integers, logs_of
 from twopass.core.errors import InputError
 from twopass.core.memory import require_memory
-from twopass.core.threads import spans
+from twopass.core.threads import parallel_map, spans
 
-_ENTRIES_PER_BLOCK = 2**18
+_ENTRIES_PER_BLOCK, _ENTRIES_PER_CHECK = 2**18, 2**20
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,12 @@ def build_model(emissions: Any, transitions: Any, start: Any, end: Any, lengths:
 
     if not isinstance(emissions, EmissionSource):
         used = _used(lengths, shape)[..., None] if has_padding else True
-        emissions = convert(f"{prefix}emissions", emissions, used).reshape(-1, states)
+        rows = emissions.reshape(-1, states)
+        # On one thread this check would take a fifth of the time of a query.
+        parts = [rows[start:stop] for start, stop in spans(len(rows), _ENTRIES_PER_CHECK // states)]
+        if not (logs and all(parallel_map(lambda part: part.max() <= LARGEST_SCORE, parts))):
+            rows = convert(f"{prefix}emissions", emissions, used).reshape(-1, states)
+        emissions = rows
     if (transitions is None) == (step_transitions is None):
         raise InputError(f"give either {prefix}transitions or {prefix}step_transitions")
     if step_transitions is not None:

@@ -7,6 +7,8 @@ from twopass.core.checks import Floats, Ints
 
 # The most pieces that take their steps together, sharing each load of the matrix.
 GROUP = 8
+# Rows of the messages. From FIRST_CUT on, each cut has its forward message and then its backward one.
+START, END, UNIFORM, FIRST_CUT = range(4)
 
 
 class Pieces(NamedTuple):

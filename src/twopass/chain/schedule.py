@@ -1,26 +1,23 @@
 """Cutting sequences into pieces, and pieces into blocks of work.
 
-A long sequence is cut so that its tables stay in cache. Sweeps from both ends, on two threads, find the
-messages at the cuts; after that its pieces are as independent as short sequences. Nothing here depends
-on the number of threads, so neither does any result.
+A long sequence is cut so that its tables stay in cache. Once the messages at the cuts are known, its pieces
+are as independent as short sequences. Nothing here depends on the number of threads, so no result does.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from twopass.chain.model import Model
-from twopass.chain.records import GROUP, Pieces
-from twopass.core.checks import Ints, frozen
+from twopass.chain.records import END, FIRST_CUT, GROUP, START, Pieces
+from twopass.core.checks import Floats, Ints, frozen
 from twopass.core.lazy import lazy
+from twopass.core.memory import require_memory
 
-START, END = 0, 1
-
-_PIECE_ENTRIES = 2**11
-_WHOLE_ENTRIES = 2**17
-_GROUP_ENTRIES = 2**20
-_BLOCK_ENTRIES = 2**19
-# Costs in nanoseconds: what is worth another thread, a usual block, and the most that a piece may take.
+# In table entries: a usual piece, the largest, a group that stays in cache, the largest group, and a block.
+_PIECE_ENTRIES, _WHOLE_ENTRIES, _CACHED_ENTRIES, _GROUP_ENTRIES, _BLOCK_ENTRIES = 2**11, 2**17, 2**14, 2**20, 2**19
+# In nanoseconds: what is worth another thread, a usual block, and the most that a piece may take.
 _THREAD_WORTH, _BLOCK_COST, _PIECE_COST = 1e5, 1e6, 5e6
 
 
@@ -33,86 +30,112 @@ class Block(NamedTuple):
     stop_row: int
 
 
-class Schedule:
-    """Sequence b has the pieces `first_piece[b] : first_piece[b + 1]`; `long` lists those ranges that are cut."""
+class Batch(NamedTuple):
+    """Independent pieces in blocks. They are those that it was made from, taken in this `order`."""
 
-    def __init__(self, model: Model, row_cost: float) -> None:
-        lengths, states = model.lengths, model.states
-        self._states, self._row_cost = states, row_cost
-        most_rows = max(2, int(_PIECE_COST / row_cost))
-        piece_steps = min(max(64, _PIECE_ENTRIES // states), most_rows) - 1
+    pieces: Pieces
+    blocks: list[Block]
+    order: Ints | slice
+
+
+class Schedule:
+    """Sequence b has the pieces `first_piece[b] : first_piece[b + 1]`; `long` lists those ranges that are cut.
+
+    `warm_up` is how many steps it takes to guess the message at a cut, or 0 not to guess (see `forgetting`).
+    """
+
+    def __init__(self, model: Model, row_cost: float, warm_up: int = 0, least_steps: int = 0) -> None:
+        lengths, states, self.warm_up = model.lengths, model.states, warm_up
         longest, total = int(lengths.max(initial=0)), int(lengths.sum())
+        self.most_rows = max(2, min(_WHOLE_ENTRIES // states, int(_PIECE_COST / row_cost)))
+        piece_steps = min(max(64, _PIECE_ENTRIES // states, least_steps + 1), self.most_rows) - 1
         # A sequence that is most of the work is cut even if it fits, so that threads can share it.
-        whole = max(piece_steps + 1, min(_WHOLE_ENTRIES // states, most_rows, max(total // 3, int(_THREAD_WORTH / row_cost))))
+        whole = max(piece_steps + 1, min(self.most_rows, max(total // 3, int(_THREAD_WORTH / row_cost))))
         self.long: list[tuple[int, int]] = []
-        self.message_rows = 2
+        self.message_rows = FIRST_CUT
         if longest <= whole and lengths.all():
             self.first_piece = np.arange(len(lengths) + 1)
-            left, right = np.full(len(lengths), START), np.full(len(lengths), END)
-            self.pieces = Pieces(model.first_row, lengths, lengths, model.first_step, frozen(left), frozen(right))
+            left, right = frozen(np.full(len(lengths), START)), frozen(np.full(len(lengths), END))
+            self.pieces = Pieces(model.first_row, lengths, lengths, model.first_step, left, right)
         else:
-            self._cut(model, np.where(lengths > whole, -((1 - lengths) // piece_steps), lengths > 0), piece_steps)
+            counts = np.where(lengths > whole, -((1 - lengths) // piece_steps), lengths > 0)
+            require_memory((48 * states + 200) * int(counts.sum()), "checkpointing this chain", "work on shorter sequences")
+            self._cut(model, counts, piece_steps)
             longest = int(self.pieces.rows.max(initial=0))
-        self.scratch_rows = max(longest, min(GROUP * longest, total + GROUP, _GROUP_ENTRIES // states)) if states > 16 else longest
+        group_rows = max(GROUP // 2 * longest, min(GROUP * longest, _CACHED_ENTRIES // states if states <= 16 else total))
+        self.scratch_rows = max(longest, min(group_rows, 2 * total, _GROUP_ENTRIES // states))
         self.is_small = total * row_cost < _THREAD_WORTH
-        self._block_rows = max(1, min(int(min(max(total * row_cost / 8, _THREAD_WORTH), _BLOCK_COST) / row_cost), _BLOCK_ENTRIES // states))
+        block_cost = min(max(total * row_cost / 8, _THREAD_WORTH), _BLOCK_COST)
+        self._block_rows = max(1, min(int(block_cost / row_cost), _BLOCK_ENTRIES // states))
 
     def _cut(self, model: Model, counts: Ints, piece_steps: int) -> None:
         self.first_piece = np.append(0, counts.cumsum())
         sequence = np.repeat(np.arange(len(counts)), counts)
         index = np.arange(len(sequence)) - self.first_piece[sequence]
-        offset, final = index * piece_steps, index == counts[sequence] - 1
-        rows = np.where(final, model.lengths[sequence] - offset, piece_steps + 1)
-        cuts = np.cumsum(~final)
-        left, right = np.where(index == 0, START, 2 * (cuts - ~final)), np.where(final, END, 2 * cuts + 1)
-        columns = (model.first_row[sequence] + offset, rows, rows - ~final, model.first_step[sequence] + offset, left, right)
+        offset, continues = index * piece_steps, index < counts[sequence] - 1
+        rows = np.where(continues, piece_steps + 1, model.lengths[sequence] - offset)
+        next_cut = FIRST_CUT + 2 * (np.cumsum(continues) - continues)
+        left, right = np.where(index == 0, START, next_cut - 2), np.where(continues, next_cut + 1, END)
+        columns = (model.first_row[sequence] + offset, rows, rows - continues, model.first_step[sequence] + offset, left, right)
         self.pieces = Pieces(*map(frozen, columns))
-        self.message_rows = 2 + 2 * int(np.count_nonzero(~final))
+        self.message_rows = FIRST_CUT + 2 * int(np.count_nonzero(continues))
         cut = np.flatnonzero(counts > 1)
         self.long = list(zip(self.first_piece[cut].tolist(), self.first_piece[cut + 1].tolist(), strict=True))
 
     def chained(self, start: int, stop: int) -> list[Block]:
         """Blocks that take the pieces of one sequence in turn, from `start` up or down to `stop`."""
-        way, (row, rows) = 1 if stop > start else -1, self.pieces[:2]
+        way, row, rows = 1 if stop > start else -1, self.pieces.row, self.pieces.rows
         size = way * max(1, self._block_rows // int(rows[min(start, stop + 1)]))
-        edges = [*range(start, stop, size), stop]
-        ends = [sorted((first, last - way)) for first, last in zip(edges, edges[1:], strict=False)]
-        return [Block(*edges[i : i + 2], int(row[low]), int(row[high] + rows[high])) for i, (low, high) in enumerate(ends)]
+        blocks = []
+        for first, last in itertools.pairwise([*range(start, stop, size), stop]):
+            low, high = sorted((first, last - way))
+            blocks.append(Block(first, last, int(row[low]), int(row[high] + rows[high])))
+        return blocks
+
+    def batch(self, pieces: Pieces, dense: bool = True) -> Batch:
+        """`pieces` come in the order of their rows. Unless they are `dense`, long gaps may lie between them."""
+        count = len(pieces.row)
+        edges = [0, count] if count else []
+        if count > 1 and (span := int(pieces.row[-1] - pieces.row[0])) > self._block_rows:
+            # Blocks go by position, so that an emission source fills only a short run for each.
+            marks = np.searchsorted(pieces.row, pieces.row[0] + np.arange(0, span + 1, self._block_rows))
+            if dense and count >= GROUP:
+                marks -= marks % (GROUP if count >= 8 * GROUP else GROUP // 2)
+            edges = [*np.unique(marks).tolist(), count]
+        blocks = [
+            Block(start, stop, int(pieces.row[start]), int(pieces.row[stop - 1] + pieces.rows[stop - 1]))
+            for start, stop in itertools.pairwise(edges)
+        ]
+        if count < 2 or (pieces.rows[1:] <= pieces.rows[:-1]).all():
+            return Batch(pieces, blocks, slice(None))
+        # Pieces step together only when they come longest first.
+        order = np.lexsort((-pieces.rows, np.repeat(edges[:-1], np.diff(edges))))
+        return Batch(select(pieces, order), blocks, order)
 
     @lazy
-    def everything(self) -> "Batch":
-        return Batch(self, None)
+    def everything(self) -> Batch:
+        return self.batch(self.pieces)
 
     @lazy
-    def middles(self) -> "Batch":
+    def middles(self) -> Batch:
         """One piece of each sequence: the one at which sweeps from both ends meet."""
         if not self.long:
             return self.everything
         first, stop = self.first_piece[:-1], self.first_piece[1:]
-        return Batch(self, ((first + stop) // 2)[first < stop])
+        chosen = ((first + stop) // 2)[first < stop]
+        batch = self.batch(select(self.pieces, chosen), dense=False)
+        return batch._replace(order=chosen[batch.order])
+
+    def by_sequence(self, values: Floats) -> Floats:
+        """Sums over each sequence's pieces, along the last axis."""
+        first = self.first_piece
+        if not self.long and values.shape[-1] == len(first) - 1:
+            return values
+        totals, live = np.zeros((*values.shape[:-1], len(first) - 1)), first[:-1] < first[1:]
+        with np.errstate(over="ignore"):
+            totals[..., live] = np.add.reduceat(values, first[:-1][live], axis=-1)
+        return totals
 
 
-class Batch:
-    """Independent pieces in blocks. `chosen` says which of the schedule's they are."""
-
-    def __init__(self, schedule: Schedule, chosen: Ints | None) -> None:
-        pieces = schedule.pieces if chosen is None else Pieces(*(frozen(column[chosen]) for column in schedule.pieces))
-        count, states = len(pieces.row), schedule._states
-        edges = [0, count] if count else []
-        if count > 1 and (span := int(pieces.row[-1] - pieces.row[0])) > schedule._block_rows:
-            # Blocks go by position, so that an emission source fills only a short run for each.
-            marks = np.searchsorted(pieces.row, pieces.row[0] + np.arange(0, span + 1, schedule._block_rows))
-            if states > 16 and chosen is None and count >= 2 * GROUP:
-                marks -= marks % (GROUP if count >= 8 * GROUP else GROUP // 2)
-            edges = [*np.unique(marks).tolist(), count]
-        self.blocks = [
-            Block(start, stop, int(pieces.row[start]), int(pieces.row[stop - 1] + pieces.rows[stop - 1]))
-            for start, stop in zip(edges, edges[1:], strict=False)
-        ]
-        if states > 16 and (pieces.rows[1:] > pieces.rows[:-1]).any():
-            # Pieces step together only when they come longest first.
-            order = np.lexsort((-pieces.rows, np.repeat(edges[:-1], np.diff(edges))))
-            pieces = Pieces(*(frozen(column[order]) for column in pieces))
-            chosen = order if chosen is None else chosen[order]
-        self.pieces = pieces
-        self.chosen: Ints | slice = slice(None) if chosen is None else chosen
+def select(pieces: Pieces, chosen: Ints) -> Pieces:
+    return Pieces(*(frozen(column[chosen]) for column in pieces))

@@ -12,18 +12,24 @@ _KEPT_ENTRIES = 2**22
 _kept = threading.local()
 
 
+def _whole_lines(entries: int) -> int:
+    # An odd number of cache lines keeps planes and tables out of each other's cache sets.
+    return (entries // CACHE_LINE + 1 | 1) * CACHE_LINE
+
+
 def aligned_table(planes: int, entries: int) -> Floats:
-    # An odd number of lines keeps planes and tables out of each other's cache sets.
-    size = (entries // CACHE_LINE + 1 | 1) * CACHE_LINE
-    return aligned_empty(planes * size).reshape(planes, size)
+    return aligned_empty(planes * _whole_lines(entries)).reshape(planes, -1)
 
 
 def scratch_for(planes: int, width: int, rows: int) -> Scratch:
-    """Room for `rows` rows. Each thread keeps its last, because fresh memory costs more than a small query."""
-    scratch = getattr(_kept, "scratch", None)
+    """Room for `rows` rows. Each thread keeps its memory, because fresh pages cost more than the sweeps."""
+    scratch, memory = getattr(_kept, "last", (None, ()))
     if scratch is None or (len(scratch.forward), scratch.width, len(scratch.factors)) != (planes, width, rows):
-        tables = aligned_table(3 * planes, (rows + 4) * width).reshape(3, planes, -1)
-        weighted = aligned_table(planes, (GROUP + 1) * 2 * width)
-        scratch = Scratch(width, *tables, weighted, np.empty(rows + 2 * GROUP), np.empty(rows), np.empty(GROUP + 1, np.int64))
-        _kept.scratch = scratch if tables.size <= _KEPT_ENTRIES else None
+        size = 3 * planes * _whole_lines((rows + 4) * width)
+        memory = memory if len(memory) >= size else aligned_empty(size)
+        emissions, forward, backward = memory[:size].reshape(3, planes, -1)
+        weighted, starts = aligned_table(planes, (GROUP + 1) * 2 * width), np.empty(GROUP + 1, np.int64)
+        scratch = Scratch(width, emissions, forward, backward, weighted, np.empty(rows + 2 * GROUP), np.empty(rows), starts)
+        if size <= _KEPT_ENTRIES:
+            _kept.last = scratch, memory
     return scratch

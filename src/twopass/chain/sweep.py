@@ -15,7 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from twopass.chain.layout import SCALED_WINDOW, Layout
-from twopass.chain.lifting import lift_matrix
+from twopass.chain.lifting import lift_matrix, row_width
 from twopass.chain.records import Inputs, Matrix, Scratch
 from twopass.core.checks import Floats
 from twopass.core.compile import helper, specialised
@@ -47,20 +47,33 @@ def _sweep_in_registers(
     way: int,
     faint: bool,
 ) -> bool:
-    rows = scratch.starts[1]
-    row = 0 if way > 0 else rows - 1
-    message = number.load(table, row * number.lanes)
-    for _ in range(rows - 1):
+    lanes, starts, watched, done = number.lanes, scratch.starts, inputs.states * faint, 0
+    # A step is mostly latency, so the pieces of a group take turns until one is left.
+    while count > 1:
+        if starts[count] - starts[count - 1] <= done + 1:
+            count -= 1
+            continue
+        fine, ends, offset = True, starts[way < 0 :], (done if way > 0 else -1 - done) * lanes
+        for member in range(count):
+            at = ends[member] * lanes + offset
+            message = layout.product(number, number.times(number.load(table, at), number.load(scratch.emissions, at)), matrix.table)
+            number.store(table, at + way * lanes, message)
+            fine &= layout.in_window(number, message, watched)
+        done += 1
+        if not (fine or _rebalance_group(layout, number, inputs.states, scratch, table, count, done, way, faint)):
+            return False
+    row = _row(scratch, 0, done, way)
+    message = number.load(table, row * lanes)
+    while done < starts[1] - 1:
         if layout.per_step:
             faint |= lift_step(layout, number, inputs, matrix, scratch, step, row, way)
-        weighted = number.times(message, number.load(scratch.emissions, row * number.lanes))
-        message = layout.product(number, weighted, matrix.table)
-        row += way
-        number.store(table, row * number.lanes, message)
+        message = layout.product(number, number.times(message, number.load(scratch.emissions, row * lanes)), matrix.table)
+        row, done = row + way, done + 1
+        number.store(table, row * lanes, message)
         if not layout.in_window(number, message, inputs.states * faint):
             if not _rebalance(number, inputs.states, scratch, table, row, way, faint):
                 return False
-            message = number.load(table, row * number.lanes)
+            message = number.load(table, row * lanes)
     return True
 
 
@@ -104,10 +117,22 @@ def _sweep_in_memory(
                 number.store(table, _row(scratch, member, done + 1, way) * width + state, message)
                 fine &= layout.in_window(number, message, watched)
                 member += 1
-        if not fine:
-            for member in range(count):
-                if not _rebalance(number, inputs.states, scratch, table, _row(scratch, member, done + 1, way), way, faint):
-                    return False
+        if not (fine or _rebalance_group(layout, number, inputs.states, scratch, table, count, done + 1, way, faint)):
+            return False
+    return True
+
+
+@helper
+def _rebalance_group(
+    layout: Layout, number: Number, states: int, scratch: Scratch, table: Floats, count: int, done: int, way: int, faint: bool
+) -> bool:
+    width = row_width(number, layout, scratch.width)
+    for member in range(count):
+        row, fine = _row(scratch, member, done, way), True
+        for state in range(0, width, number.lanes):
+            fine &= layout.in_window(number, number.load(table, row * width + state), (states - state) * faint)
+        if not (fine or _rebalance(number, states, scratch, table, row, way, faint)):
+            return False
     return True
 
 
