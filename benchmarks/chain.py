@@ -42,8 +42,16 @@ def both_rows(name, transitions, start, batch, steps, floor, random):
         log_transitions, log_start = np.log(transitions), np.log(start)
     model = GivenEmissions(states, implementation="scaling")
     model.startprob_, model.transmat_, lengths = start, transitions, [steps] * batch
-    smooth = jax.jit(jax.vmap(lambda one: hmm_smoother(start, transitions, one).smoothed_probs) if batch > 1 else lambda all_: hmm_smoother(start, transitions, all_[0]).smoothed_probs)
-    decode = jax.jit(jax.vmap(lambda one: hmm_posterior_mode(start, transitions, one)) if batch > 1 else lambda all_: hmm_posterior_mode(start, transitions, all_[0]))
+    smooth = jax.jit(
+        jax.vmap(lambda one: hmm_smoother(start, transitions, one).smoothed_probs)
+        if batch > 1
+        else lambda all_: hmm_smoother(start, transitions, all_[0]).smoothed_probs
+    )
+    decode = jax.jit(
+        jax.vmap(lambda one: hmm_posterior_mode(start, transitions, one))
+        if batch > 1
+        else lambda all_: hmm_posterior_mode(start, transitions, all_[0])
+    )
     on_device = jax.numpy.asarray(logs)
 
     def chain():
@@ -53,7 +61,9 @@ def both_rows(name, transitions, start, batch, steps, floor, random):
         np.testing.assert_allclose(ours, np.reshape(theirs, ours.shape), atol=1e-9)
 
     def same_score(ours, theirs):
-        np.testing.assert_allclose(ours.score, chain().score(np.reshape(theirs, ours.value.shape)), rtol=1e-12)
+        np.testing.assert_allclose(
+            ours.score, chain().score(np.reshape(theirs, ours.value.shape)), rtol=1e-12
+        )
 
     name = f"{name}K = {states}, {batch:,} x {steps:,}"
     posterior_peers = {

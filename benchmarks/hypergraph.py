@@ -19,7 +19,10 @@ def parse_chart(words, labels, rules, random):
         start, split, rule = (axis.ravel() for axis in np.indices((words - width + 1, width - 1, rules)))
         split = split + 1
         head = first[width - 1] + start * labels + parent[rule]
-        tails = first[split - 1] + start * labels + left[rule], first[width - split - 1] + (start + split) * labels + right[rule]
+        tails = (
+            first[split - 1] + start * labels + left[rule],
+            first[width - split - 1] + (start + split) * labels + right[rule],
+        )
         levels.append((head, rule, *tails))
     return levels, int(first[1])
 
@@ -30,7 +33,14 @@ def random_layers(layers, nodes, degree, random):
     for layer in range(1, layers + 1):
         head = np.repeat(np.arange(layer * nodes, (layer + 1) * nodes), degree)
         below = random.integers((layer - 1) * nodes, layer * nodes, len(head))
-        levels.append((head, random.integers(SYMBOLS, size=len(head)), below, random.integers(layer * nodes, size=len(head))))
+        levels.append(
+            (
+                head,
+                random.integers(SYMBOLS, size=len(head)),
+                below,
+                random.integers(layer * nodes, size=len(head)),
+            )
+        )
     top = np.arange(layers * nodes, (layers + 1) * nodes)
     return [*levels, (np.full(nodes, top[-1] + 1), top % SYMBOLS, top, top[::-1].copy())], nodes
 
@@ -40,7 +50,9 @@ def build(levels, leaves):
     offsets = np.concatenate([np.zeros(leaves, int), 2 * np.arange(len(head) + 1)])
     heads, symbols = np.append(np.arange(leaves), head), np.append(np.arange(leaves) % SYMBOLS, symbol)
     tails = np.column_stack([left, right]).ravel()
-    return tp.Hypergraph.from_arrays(heads, symbols, offsets, tails, root=int(head.max()), log_weights=np.zeros(SYMBOLS))
+    return tp.Hypergraph.from_arrays(
+        heads, symbols, offsets, tails, root=int(head.max()), log_weights=np.zeros(SYMBOLS)
+    )
 
 
 def autograd_counts(levels, leaves, log_weights):
@@ -57,7 +69,9 @@ def autograd_counts(levels, leaves, log_weights):
 
 def row(name, levels, leaves, log_weights):
     graph = build(levels, leaves)
-    tensors = [(int(np.ptp(head)) + 1, *map(torch.tensor, (head - head.min(), *rest))) for head, *rest in levels]
+    tensors = [
+        (int(np.ptp(head)) + 1, *map(torch.tensor, (head - head.min(), *rest))) for head, *rest in levels
+    ]
     return Row(
         f"expected counts, {name}, {sum(len(level[0]) for level in levels) + leaves:,} edges",
         lambda: graph.reweighted(log_weights=log_weights).expected_counts(),

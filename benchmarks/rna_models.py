@@ -36,7 +36,9 @@ def design_network(structures, stack_energies=None):
     allowed, is_gc = table_of(dict.fromkeys(PAIRS, 1), 2), table_of({"G": 1, "C": 1}, 1)
     inner, terminal = (table_of(energies, 2) + table_of(energies, 2).T for energies in (INNER, TERMINAL))
     if stack_energies:
-        stacks = table_of({outer + pair: energy for outer, row in stack_energies.items() for pair, energy in row.items()}, 4)
+        stacks = table_of(
+            {outer + pair: energy for outer, row in stack_energies.items() for pair, energy in row.items()}, 4
+        )
     for variable in x:
         net.term("gc", [variable], is_gc)
     for number, structure in enumerate(structures):

@@ -65,7 +65,13 @@ def random_scores(kind, states, lengths, random):
 
 KINDS = ["dense", "sticky", "outliers", "masks", "left to right", "scattered, outliers"]
 SHAPES = [(states, kind) for states in (2, 3, 7, 13, 24, 41, 70) for kind in KINDS]
-SHAPES += [(3, "per step, outliers"), (24, "per step"), (70, "per step, left to right"), (260, "dense"), (260, "scattered")]
+SHAPES += [
+    (3, "per step, outliers"),
+    (24, "per step"),
+    (70, "per step, left to right"),
+    (260, "dense"),
+    (260, "scattered"),
+]
 
 
 @pytest.mark.parametrize("batch", ["one long", "ragged"])
@@ -77,9 +83,23 @@ def test_matches_log_space(states, kind, batch, monkeypatch):
     lengths = [size] if batch == "one long" else [*random.integers(1, size // 20 + 2, 21), 1, size // 2]
     emissions, transitions, start, end = random_scores(kind, states, lengths, random)
     per_step = transitions.ndim == 3
-    chain = tp.Chain(emissions, None if per_step else transitions, start, end, lengths, log_step_transitions=transitions if per_step else None)
-    matrices = np.split(transitions, np.cumsum(np.subtract(lengths, 1))[:-1]) if per_step else [transitions] * len(lengths)
-    parts = [naive(*pair, start, end) for pair in zip(np.split(emissions, np.cumsum(lengths)[:-1]), matrices, strict=True)]
+    chain = tp.Chain(
+        emissions,
+        None if per_step else transitions,
+        start,
+        end,
+        lengths,
+        log_step_transitions=transitions if per_step else None,
+    )
+    matrices = (
+        np.split(transitions, np.cumsum(np.subtract(lengths, 1))[:-1])
+        if per_step
+        else [transitions] * len(lengths)
+    )
+    parts = [
+        naive(*pair, start, end)
+        for pair in zip(np.split(emissions, np.cumsum(lengths)[:-1]), matrices, strict=True)
+    ]
     expected = {name: np.concatenate([np.atleast_1d(part[name]) for part in parts]) for name in parts[0]}
 
     for name in ("log_partition", "marginals", "pair_marginals", "forward", "backward"):
@@ -99,9 +119,16 @@ def test_derived_queries_beyond_brute_force(states, kind):
     emissions, transitions, start, end = scores = random_scores(kind, states, [1500], random)
     chain, expected, direction = tp.Chain(*scores), naive(*scores), random.normal(size=emissions.shape)
     nodes, pairs = expected["marginals"], expected["pair_marginals"].sum(axis=0)
-    mean = (nodes * emissions).sum() + pairs[pairs > 0] @ transitions[pairs > 0] + nodes[0] @ start + nodes[-1] @ end
+    mean = (
+        (nodes * emissions).sum()
+        + pairs[pairs > 0] @ transitions[pairs > 0]
+        + nodes[0] @ start
+        + nodes[-1] @ end
+    )
     assert chain.entropy() == pytest.approx(expected["log_partition"] - mean, abs=1e-7)
-    moved = [naive(emissions + step * direction, transitions, start, end)["marginals"] for step in (1e-5, -1e-5)]
+    moved = [
+        naive(emissions + step * direction, transitions, start, end)["marginals"] for step in (1e-5, -1e-5)
+    ]
     assert_allclose(chain.hessian_product(direction), (moved[0] - moved[1]) / 2e-5, atol=1e-6)
 
     samples = chain.sample(2000, seed=0)
@@ -112,6 +139,39 @@ def test_derived_queries_beyond_brute_force(states, kind):
     for _ in range(199):
         ways = ways @ allowed
     assert tp.Chain(emissions[:200], transitions).count() == ways.sum()
+
+
+@pytest.mark.parametrize("states", [2, 20])
+@pytest.mark.parametrize("trouble", ["none", "long gaps", "no warm-up", "dead end"])
+def test_guessed_checkpoints_are_exact_even_where_the_guess_fails(states, trouble, monkeypatch):
+    monkeypatch.setattr("twopass.chain.forgetting._WORTH_A_TRIAL", 0)
+    monkeypatch.setattr("twopass.chain.schedule._WHOLE_ENTRIES", 400 * states)
+    random, lengths = np.random.default_rng(0), [9000, 30, 2500]
+    emissions, transitions = random.normal(0, 4, (sum(lengths), states)), 7 * np.eye(states)
+    if trouble == "long gaps":
+        # With nothing observed, a sticky chain remembers for thousands of steps.
+        emissions[300:1500] = emissions[4000:4500] = emissions[7500:11_000] = 0
+    elif trouble == "no warm-up":
+        monkeypatch.setattr("twopass.chain.forgetting._CHEAP_WARM_UP", 0)
+        monkeypatch.setattr("twopass.chain.forgetting._memory", lambda *_: 1)
+    elif trouble == "dead end":
+        emissions[1000] = -np.inf
+    chain = tp.Chain(emissions, transitions, lengths=lengths)
+    assert chain._guessing_schedule.warm_up
+    if trouble == "dead end":
+        with pytest.raises(tp.InfeasibleError, match="position 1000"):
+            chain.marginals()
+        return
+    parts = [
+        naive(part, transitions, *np.zeros((2, states)))
+        for part in np.split(emissions, np.cumsum(lengths)[:-1])
+    ]
+    pairs, together = np.concatenate([part["pair_marginals"] for part in parts]), chain.forward_backward()
+    assert_allclose(together.log_partition, [part["log_partition"] for part in parts], rtol=1e-13)
+    for marginals in (together.marginals, chain.marginals()):
+        assert_allclose(marginals, np.concatenate([part["marginals"] for part in parts]), rtol=0, atol=1e-10)
+    assert_allclose(chain.pair_marginals(), pairs, rtol=0, atol=1e-10)
+    assert_allclose(together.expected_transitions, pairs.sum(axis=0), rtol=1e-10)
 
 
 def test_h1_start_and_end_weights():
@@ -144,9 +204,11 @@ def test_small_marginals_keep_their_digits():
 
 def test_the_lowest_float_works_as_a_mask():
     low = np.finfo(float).min
-    masked, forbidden = (tp.Chain([[0, x], [1, 2], [x, 0]], [[0, x], [0, 0]][::-1], [0, x]) for x in (low, -np.inf))
-    for query in ("log_partition", "marginals", "entropy", "forward_backward"):
-        assert_allclose(*(np.concatenate([np.ravel(part) for part in np.atleast_1d(np.array(getattr(chain, query)(), object))]).astype(float) for chain in (masked, forbidden)), atol=1e-12)
+    masked, forbidden = (
+        tp.Chain([[0, x], [1, 2], [x, 0]], [[0, x], [0, 0]][::-1], [0, x]) for x in (low, -np.inf)
+    )
+    for query in ("log_partition", "marginals", "entropy", "pair_marginals"):
+        assert_allclose(getattr(masked, query)(), getattr(forbidden, query)(), atol=1e-12)
 
 
 def test_padded_batches_have_the_documented_shapes():
@@ -186,17 +248,35 @@ def test_sparse_transitions_are_stored_by_their_non_zeros():
     from twopass.chain.layout import diagonal_pattern
 
     random = np.random.default_rng(0)
-    band, scattered = np.eye(1000, dtype=bool) | np.eye(1000, k=1, dtype=bool), random.random((1000, 1000)) < 0.003
+    band, scattered = (
+        np.eye(1000, dtype=bool) | np.eye(1000, k=1, dtype=bool),
+        random.random((1000, 1000)) < 0.003,
+    )
     assert len(diagonal_pattern(band, 8, False).slots) <= 1.1 * band.sum()
     assert len(diagonal_pattern(scattered, 8, True).sources) <= scattered.sum()
     for allowed in (band, scattered):
-        assert tp.Chain.from_probs(np.ones((2, 1000)), allowed)._transitions.nanoseconds_per_row < 0.1 * tp.Chain.from_probs(np.ones((2, 1000)), allowed + 1.0)._transitions.nanoseconds_per_row
+        assert (
+            tp.Chain.from_probs(np.ones((2, 1000)), allowed)._transitions.nanoseconds_per_row
+            < 0.1 * tp.Chain.from_probs(np.ones((2, 1000)), allowed + 1.0)._transitions.nanoseconds_per_row
+        )
 
 
-@pytest.mark.parametrize("arrange", [np.asfortranarray, lambda a: a.astype(np.float32), lambda a: np.repeat(a, 2, 0)[::2], np.ndarray.tolist, lambda a: a.astype(">f8")])
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        np.asfortranarray,
+        lambda a: a.astype(np.float32),
+        lambda a: np.repeat(a, 2, 0)[::2],
+        np.ndarray.tolist,
+        lambda a: a.astype(">f8"),
+    ],
+)
 def test_any_array_layout_gives_the_same_answer(arrange):
     emissions = np.arange(12.0).reshape(6, 2) % 5
-    assert_array_equal(tp.Chain(arrange(emissions), arrange(emissions[:2])).marginals(), tp.Chain(emissions, emissions[:2]).marginals())
+    assert_array_equal(
+        tp.Chain(arrange(emissions), arrange(emissions[:2])).marginals(),
+        tp.Chain(emissions, emissions[:2]).marginals(),
+    )
 
 
 @pytest.mark.parametrize(
@@ -205,13 +285,22 @@ def test_any_array_layout_gives_the_same_answer(arrange):
         ({"emissions": [[1, 1], [0, 0], [1, 1]], "transitions": E}, "no state can emit position 1"),
         ({"emissions": [[1, 0], [1, 0], [0, 1]], "transitions": np.eye(2)}, "reached can emit position 2"),
         ({"emissions": [[1, 0]], "transitions": E, "end": [0, 1]}, "last position, 0, may end"),
-        ({"emissions": [[1, 1], [1, 1], [0, 0]], "transitions": E, "lengths": [1, 2]}, "batch item 1 .* position 1"),
+        (
+            {"emissions": [[1, 1], [1, 1], [0, 0]], "transitions": E, "lengths": [1, 2]},
+            "batch item 1 .* position 1",
+        ),
     ],
 )
 def test_infeasible_chains_say_where_they_die(arguments, message):
     chain = tp.Chain.from_probs(**arguments)
     assert np.min(chain.log_partition()) == -np.inf
-    for query in (chain.best, chain.marginals, chain.pair_marginals, chain.expected_transitions, chain.forward_backward):
+    for query in (
+        chain.best,
+        chain.marginals,
+        chain.pair_marginals,
+        chain.expected_transitions,
+        chain.forward_backward,
+    ):
         with pytest.raises(tp.InfeasibleError, match=message):
             query()
 
@@ -226,7 +315,10 @@ def test_infeasible_chains_say_where_they_die(arguments, message):
         (lambda: tp.Chain(E, E, None, [0]), r"log_end must have shape \(2,\)"),
         (lambda: tp.Chain(E, np.zeros((3, 3))), r"log_transitions must have shape \(2, 2\)"),
         (lambda: tp.Chain(E, E[None]), "goes in log_step_transitions"),
-        (lambda: tp.Chain(E, log_step_transitions=[E, E]), r"log_step_transitions must have shape \(1, 2, 2\)"),
+        (
+            lambda: tp.Chain(E, log_step_transitions=[E, E]),
+            r"log_step_transitions must have shape \(1, 2, 2\)",
+        ),
         (lambda: tp.Chain(E), "either log_transitions or"),
         (lambda: tp.Chain([0, 0], E), "log_emissions must be"),
         (lambda: tp.Chain([[0, 0], [0]], E), "log_emissions must be a rectangular"),
@@ -252,7 +344,14 @@ def test_bad_input_is_named(call, message):
 def test_too_large_is_refused_before_allocating():
     chain = tp.Chain(tp.EmissionSource(lambda *_: None, 10**13, 2), E)
     small = tp.Chain(np.zeros((1000, 2)), E)
-    for query in (chain.log_partition, chain.marginals, chain.best, chain.forward, chain.pair_marginals, lambda: small.sample(10**12)):
+    for query in (
+        chain.log_partition,
+        chain.marginals,
+        chain.best,
+        chain.forward,
+        chain.pair_marginals,
+        lambda: small.sample(10**12),
+    ):
         with pytest.raises(tp.TooLargeError, match="GB"):
             query()
 

@@ -15,12 +15,25 @@ from scipy import stats
 import twopass as tp
 
 # Lowered thresholds send inputs that brute force can list down the paths meant for large ones.
-CUT_EVERYWHERE = {"chain.schedule._PIECE_COST": 8.0, "chain.schedule._THREAD_WORTH": 8.0, "chain.schedule._BLOCK_COST": 16.0}
-GROUPED = {"network.plan._LARGE_CLUSTER": 2, "network.plan._GROUP_SHRINK": 2, "network.tiles._TILE_ROWS": 2, "network.tiles._LEAST_ROWS": 2, "network.program._ENTRIES_PER_CALL": 8}
+CUT_EVERYWHERE = {
+    "chain.schedule._PIECE_COST": 8.0,
+    "chain.schedule._THREAD_WORTH": 8.0,
+    "chain.schedule._BLOCK_COST": 16.0,
+}
+GROUPED = {
+    "network.plan._LARGE_CLUSTER": 2,
+    "network.plan._GROUP_SHRINK": 2,
+    "network.tiles._TILE_ROWS": 2,
+    "network.tiles._LEAST_ROWS": 2,
+    "network.program._ENTRIES_PER_CALL": 8,
+}
 LISTED = {**GROUPED, "network.plan._QUICK_TOTAL": 0, "network.plan._LISTING_COST": 1}
 SINGLE = {
     "hypergraph": (cases.hypergraphs(), {}),
-    "hypergraph in parts": (cases.hypergraphs(), {"hypergraph.topology._EDGES_PER_CALL": 2, "hypergraph.passes._EDGES_PER_TRACEBACK": 900}),
+    "hypergraph in parts": (
+        cases.hypergraphs(),
+        {"hypergraph.topology._EDGES_PER_CALL": 2, "hypergraph.passes._EDGES_PER_TRACEBACK": 900},
+    ),
     "chain": (cases.chains(), {}),
     "chain cut": (cases.chains(), CUT_EVERYWHERE),
     "chain source": (cases.chains("source"), CUT_EVERYWHERE),
@@ -108,7 +121,9 @@ def test_top_k(single, drawn, k):
     close(scores, [brute.score(item.value) for item in found])
     assert scores == sorted(scores, reverse=True)
     assert len({key(item.value) for item in found}) == len(found)
-    assert [key(item.value) for item in found] == [key(item.value) for item, _ in zip(distribution.ranked(), found, strict=False)]
+    assert [key(item.value) for item in found] == [
+        key(item.value) for item, _ in zip(distribution.ranked(), found, strict=False)
+    ]
     if found:
         assert key(found[0].value) == key(distribution.best().value)
 
@@ -119,7 +134,9 @@ def test_samples_pass_a_chi_square_test(single, drawn):
     _, distribution, brute = feasible(drawn.draw, single)
     count = 4000
     seen = collections.Counter(map(key, distribution.sample(count, seed=1)))
-    expected = {key(value): count * math.exp(score - brute.log_partition()) for value, score in brute.ranked()}
+    expected = {
+        key(value): count * math.exp(score - brute.log_partition()) for value, score in brute.ranked()
+    }
     assert seen.keys() <= {structure for structure, mean in expected.items() if mean > 1e-6}
     # Rare structures share one bin, which the commonest joins so that it is never small.
     _, *bins = [structure for structure, mean in expected.items() if mean >= 10] or [None]
@@ -137,7 +154,9 @@ def test_one_seed_gives_one_result_at_any_thread_count(every, threads, drawn):
         threads(count)
         distribution = case.build(0)
         samples = distribution.sample(300, seed=7)
-        results.append((list(map(key, samples)), flat(distribution.marginals()).tolist(), key(distribution.best().value)))
+        results.append(
+            (list(map(key, samples)), flat(distribution.marginals()).tolist(), key(distribution.best().value))
+        )
     assert results[0] == results[1]
     assert np.all(brute.score(samples[-1]) > -math.inf)
     assert len(distribution.sample(0)) == 0
@@ -150,7 +169,13 @@ def test_infeasible_queries_raise(every, drawn):
     brute = tp.brute_force(distribution)
     assume(np.any(brute.log_partition() == -math.inf))
     for solver in (distribution, brute):
-        for query, *arguments in (["marginals"], ["best"], ["entropy"], ["sample", 1], ["hessian_product", case.direction]):
+        for query, *arguments in (
+            ["marginals"],
+            ["best"],
+            ["entropy"],
+            ["sample", 1],
+            ["hessian_product", case.direction],
+        ):
             with pytest.raises(tp.InfeasibleError):
                 getattr(solver, query)(*arguments)
 

@@ -61,7 +61,9 @@ class Chain(Distribution[Ints]):
         *,
         log_step_transitions: ArrayLike | None = None,
     ) -> None:
-        self._model = build_model(log_emissions, log_transitions, log_start, log_end, lengths, log_step_transitions, True)
+        self._model = build_model(
+            log_emissions, log_transitions, log_start, log_end, lengths, log_step_transitions, True
+        )
 
     @classmethod
     def from_probs(
@@ -109,7 +111,9 @@ class Chain(Distribution[Ints]):
     def pair_marginals(self) -> Floats:
         """[t, i, j]: the probability of state i at step t and j at step t + 1; shaped as per-step transitions."""
         shape = (*self._model.step_shape, self._model.states, self._model.states)
-        require_memory(8 * math.prod(shape), f"pair marginals of shape {shape}", "expected_transitions() gives their sum")
+        require_memory(
+            8 * math.prod(shape), f"pair marginals of shape {shape}", "expected_transitions() gives their sum"
+        )
         pairs = np.zeros(shape)
         self._shares(None, pairs, each_step=True)
         return pairs
@@ -157,9 +161,17 @@ class Chain(Distribution[Ints]):
     def _sweeper(self, number: Number) -> Sweeper:
         return Sweeper(self._model, self._transitions, self._schedule, number)
 
-    def _shares(self, marginals: Floats | None, pairs: Floats | None, direction: Floats | None = None, each_step: bool = False) -> Floats:
+    def _shares(
+        self,
+        marginals: Floats | None,
+        pairs: Floats | None,
+        direction: Floats | None = None,
+        each_step: bool = False,
+    ) -> Floats:
         schedule = self._guessing_schedule if direction is None else self._schedule
-        sweeper = Sweeper(self._model, self._transitions, schedule, Scaled(dual=direction is not None), direction)
+        sweeper = Sweeper(
+            self._model, self._transitions, schedule, Scaled(dual=direction is not None), direction
+        )
         log_totals = shares(sweeper, marginals, pairs, each_step)
         self._require_feasible(log_totals)
         return log_totals
@@ -191,8 +203,13 @@ class Chain(Distribution[Ints]):
 
     def _best(self) -> tuple[Ints, Any]:
         model = self._model
-        size, dtype = model.rows * self._transitions.form(ArgMax()).width, np.min_scalar_type(model.states - 1)
-        require_memory(size * dtype.itemsize + 8 * model.rows, "finding the best path", "work on shorter sequences")
+        size, dtype = (
+            model.rows * self._transitions.form(ArgMax()).width,
+            np.min_scalar_type(model.states - 1),
+        )
+        require_memory(
+            size * dtype.itemsize + 8 * model.rows, "finding the best path", "work on shorter sequences"
+        )
         paths = model.output("a path", (), (), -1)
         scores = passes.totals(self._sweeper(ArgMax()), Paths(np.empty(size, dtype), paths.reshape(-1)))[0]
         self._require_feasible(scores)
@@ -200,7 +217,9 @@ class Chain(Distribution[Ints]):
 
     @lazy
     def _best_ahead(self) -> Floats:
-        require_memory(64 * self._model.rows * self._model.states, "ranking these paths", "use best() or sample()")
+        require_memory(
+            64 * self._model.rows * self._model.states, "ranking these paths", "use best() or sample()"
+        )
         return self._table(Max(), -1, inclusive=True)
 
     def _trace(self, forced: Ints) -> Trace:
@@ -212,7 +231,9 @@ class Chain(Distribution[Ints]):
     def _sample(self, n: int, key: int) -> Ints:
         paths = self._model.output("samples", (n,), (), -1)
         if paths.size:
-            traceback.sample_paths(self._model, self._table(Scaled(), -1, inclusive=True), key, paths.reshape(n, -1))
+            traceback.sample_paths(
+                self._model, self._table(Scaled(), -1, inclusive=True), key, paths.reshape(n, -1)
+            )
         return paths
 
     def _support(self) -> Chain:

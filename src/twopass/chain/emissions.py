@@ -29,9 +29,13 @@ class EmissionSource:
         """Step t has the log emissions `log_table[:, symbols[t]]`, from a table [states, symbols]."""
         table = check_scores("log_table", floats("log_table", log_table))
         if table.ndim != 2 or np.ndim(symbols) != 1:
-            raise InputError(f"log_table must be [states, symbols] and symbols [steps], not {table.shape} and {np.shape(symbols)}")
+            raise InputError(
+                f"log_table must be [states, symbols] and symbols [steps], not {table.shape} and {np.shape(symbols)}"
+            )
         rows, indices = table.T.copy(), integers("symbols", symbols, 0, table.shape[1], widen=False)
-        return _Checked(lambda start, stop, out: rows.take(indices[start:stop], 0, out, "clip"), len(indices), len(table))
+        return _Checked(
+            lambda start, stop, out: rows.take(indices[start:stop], 0, out, "clip"), len(indices), len(table)
+        )
 
     def block(self, start: int, stop: int) -> Floats:
         """The checked log emissions of steps `start:stop`."""

@@ -51,9 +51,22 @@ def _memory(model: Model, transitions: Transitions, rows: list[int], steps: int)
     count, uniform = 2 * len(rows), np.zeros(model.states)
     firsts, lengths = frozen(np.arange(count) * steps), frozen(np.full(count, steps))
     emissions = frozen(windows.reshape(-1, model.states))
-    trial = replace(model, emissions=emissions, start=uniform, end=uniform, lengths=lengths, first_row=firsts, first_step=firsts)
+    trial = replace(
+        model,
+        emissions=emissions,
+        start=uniform,
+        end=uniform,
+        lengths=lengths,
+        first_row=firsts,
+        first_step=firsts,
+    )
     tables = np.empty_like(windows)
-    passes.table(Sweeper(trial, transitions, Schedule(trial, transitions.nanoseconds_per_row), Scaled()), tables, 1, False)
+    passes.table(
+        Sweeper(trial, transitions, Schedule(trial, transitions.nanoseconds_per_row), Scaled()),
+        tables,
+        1,
+        False,
+    )
     with np.errstate(invalid="ignore"):
         gaps = np.moveaxis(tables[:, 0] - tables[:, 1], -1, 0).copy()
         # These logs are large, so they show agreement to only half the digits; the rest take as long again.
@@ -70,7 +83,9 @@ def guess_messages(sweeper: Sweeper) -> None:
         skipped, near = np.maximum(rows - 1 - schedule.warm_up, 0), left if way > 0 else right
         near = np.where((skipped > 0) | (near >= FIRST_CUT), UNIFORM, near)
         ends = (near, right) if way > 0 else (left, near)
-        batch = schedule.batch(Pieces(*map(frozen, (row + skipped * (way > 0), rows - skipped, rows, step, *ends))))
+        batch = schedule.batch(
+            Pieces(*map(frozen, (row + skipped * (way > 0), rows - skipped, rows, step, *ends)))
+        )
         attempt = sweeper.up(batch.pieces, way, np.zeros((2, len(row))), None)
         jobs += [(attempt, block) for block in batch.blocks]
     sweeper.map(lambda job: sweeper.run(*job), jobs)
@@ -99,7 +114,10 @@ def repair_messages(sweeper: Sweeper, exits: Floats) -> Array:
             stale[np.arange(piece, reached + way * (not met), way)] = True
 
     if wrong.any():
-        sweeper.map(repair, [run for first, stop in sweeper.schedule.long for run in ((first, stop - 1), (stop - 1, first))])
+        sweeper.map(
+            repair,
+            [run for first, stop in sweeper.schedule.long for run in ((first, stop - 1), (stop - 1, first))],
+        )
     return stale
 
 

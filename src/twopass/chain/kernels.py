@@ -77,14 +77,35 @@ def up(
             gain = _gain(number, matrix, scratch, member, way)
             state = -1
             if not closes:
-                gain += _save_message(number, inputs.states, scratch, table, far, inputs.messages, _end(pieces, piece, -way) - way)
+                gain += _save_message(
+                    number,
+                    inputs.states,
+                    scratch,
+                    table,
+                    far,
+                    inputs.messages,
+                    _end(pieces, piece, -way) - way,
+                )
             else:
                 total = _close(number, inputs, scratch, far)
                 if number.guarded and total[0] < _TRUSTED_TOTAL:
                     return piece
                 gain += _closing_gain(number, scratch, member, far, -way) + number.to_log(total)
                 gains[1, piece], state = number.tangent(total), number.witness(total)
-            _record(record, number, layout, inputs, matrix, scratch, pieces, piece, member, way, gains[0, piece], state)
+            _record(
+                record,
+                number,
+                layout,
+                inputs,
+                matrix,
+                scratch,
+                pieces,
+                piece,
+                member,
+                way,
+                gains[0, piece],
+                state,
+            )
             gains[0, piece] += gain
         start += way if chained else count
     return stop
@@ -124,7 +145,10 @@ def down(
             if not sweep(layout, number, inputs, matrix, scratch, table, count, step, way, faint | faint_end):
                 return start
             for member in range(count):
-                far, beyond = scratch.starts[member + (way > 0)] - (way > 0), _end(pieces, start + member, -way)
+                far, beyond = (
+                    scratch.starts[member + (way > 0)] - (way > 0),
+                    _end(pieces, start + member, -way),
+                )
                 if beyond >= FIRST_CUT:
                     gain = _save_message(number, inputs.states, scratch, table, far, exits, beyond - way)
                 else:
@@ -133,7 +157,9 @@ def down(
                     gains[start + member] = gain + _gain(number, matrix, scratch, member, way)
         for member in range(count):
             piece = start + member
-            log_total = _combine(number, layout, inputs.states, scratch, pieces, piece, member, marginals, pairs)
+            log_total = _combine(
+                number, layout, inputs.states, scratch, pieces, piece, member, marginals, pairs
+            )
             if math.isnan(log_total):
                 return piece
             if pieces.right[piece] < FIRST_CUT:
@@ -164,7 +190,18 @@ def _lift_emissions(
     faint, target = False, 0
     for member in range(count):
         first, rows = pieces.row[start + member] - inputs.origin, pieces.rows[start + member]
-        faint |= lift_rows(number, layout, inputs.emissions, inputs.states, first, rows, scratch.emissions, target, scratch.shifts, target)
+        faint |= lift_rows(
+            number,
+            layout,
+            inputs.emissions,
+            inputs.states,
+            first,
+            rows,
+            scratch.emissions,
+            target,
+            scratch.shifts,
+            target,
+        )
         scratch.starts[member], scratch.starts[member + 1] = target, target + rows
         target += rows
     return faint
@@ -203,7 +240,18 @@ def _lift_ends(
     for member in range(count):
         row = scratch.starts[member] if way > 0 else scratch.starts[member + 1] - 1
         source, slot = _end(pieces, start + member, way), _end_slot(scratch, member, way)
-        faint |= lift_rows(number, layout, inputs.messages, inputs.states, source, np.int64(1), table, row, scratch.shifts, slot)
+        faint |= lift_rows(
+            number,
+            layout,
+            inputs.messages,
+            inputs.states,
+            source,
+            np.int64(1),
+            table,
+            row,
+            scratch.shifts,
+            slot,
+        )
     return faint
 
 
@@ -230,7 +278,9 @@ def _close(number: Number, inputs: Inputs, scratch: Scratch, row: int) -> Value:
     scalar = number.scalar
     total = scalar.zero()
     for state in range(inputs.states):
-        total = scalar.plus(total, scalar.witnessed(_through(scalar, scratch, row * scratch.width + state), state))
+        total = scalar.plus(
+            total, scalar.witnessed(_through(scalar, scratch, row * scratch.width + state), state)
+        )
     return scalar.settle(total)
 
 
@@ -242,7 +292,9 @@ def _through(number: Number, scratch: Scratch, index: int) -> Value:
 
 
 @helper
-def _save_message(number: Number, states: int, scratch: Scratch, table: Floats, row: int, out: Scores, target: int) -> float:
+def _save_message(
+    number: Number, states: int, scratch: Scratch, table: Floats, row: int, out: Scores, target: int
+) -> float:
     """Save the message at `row` as logs whose largest is 0. Returns what that took out."""
     (logs, tangents), top = out, -math.inf
     for state in range(0, states, number.lanes):
@@ -330,12 +382,20 @@ def _record_logs(
         target = pieces.row[piece] + row
         for at in range(0, states if row < pieces.owned[piece] else 0, number.lanes):
             if done:
-                logs = number.sum(number.to_log(number.load(scratch.forward, (first + row) * scratch.width + at)), scale)
+                logs = number.sum(
+                    number.to_log(number.load(scratch.forward, (first + row) * scratch.width + at)), scale
+                )
             else:
                 # The lifted copy of the first message may have lost its faint entries.
-                logs = number.sum(number.read(inputs.messages.logs, _end(pieces, piece, way) * states + at, states - at), offset)
+                logs = number.sum(
+                    number.read(inputs.messages.logs, _end(pieces, piece, way) * states + at, states - at),
+                    offset,
+                )
             if record.inclusive:
-                logs = number.sum(logs, number.read(inputs.emissions.logs, (target - inputs.origin) * states + at, states - at))
+                logs = number.sum(
+                    logs,
+                    number.read(inputs.emissions.logs, (target - inputs.origin) * states + at, states - at),
+                )
             number.write(record.table, target * states + at, logs, states - at)
         scale += _shift(number, scratch, first + row) + matrix.shift
 
@@ -374,15 +434,28 @@ def _combine(
                 number.write(marginals, target + row * states + state, number.result(share), states - state)
             if pairs is not None:
                 message = number.load(scratch.forward, at + state)
-                arriving = number.scale(number.times(share, number.inverse(message)), scratch.factors[first + row])
+                arriving = number.scale(
+                    number.times(share, number.inverse(message)), scratch.factors[first + row]
+                )
                 number.store(scratch.backward, at + state, arriving)
-                number.store(scratch.forward, at + state, number.times(message, number.load(scratch.emissions, at + state)))
+                number.store(
+                    scratch.forward,
+                    at + state,
+                    number.times(message, number.load(scratch.emissions, at + state)),
+                )
     return number.to_log(total)
 
 
 @subroutine
 def _share_pairs(
-    number: Scaled, layout: Layout, inputs: Inputs, matrix: Matrix, scratch: Scratch, step: int, member: int, pairs: Pairs
+    number: Scaled,
+    layout: Layout,
+    inputs: Inputs,
+    matrix: Matrix,
+    scratch: Scratch,
+    step: int,
+    member: int,
+    pairs: Pairs,
 ) -> None:
     """pair[t, i, j] = forward[t, i] * transition[i, j] * backward[t + 1, j], on the tables that `_combine` left."""
     lanes, width = number.lanes, scratch.width
@@ -396,9 +469,13 @@ def _share_pairs(
                 total, source = number.zero(), matrix.pattern.sources[term]
                 for at in range((first + done) * width, (first + done + together) * width, width):
                     leaving = layout.sources_within(number, scratch.forward, at, source, width)
-                    total = number.plus(total, number.times(leaving, number.load(scratch.backward, at + width + state)))
+                    total = number.plus(
+                        total, number.times(leaving, number.load(scratch.backward, at + width + state))
+                    )
                 share = number.result(number.times(total, number.load(matrix.table, term * lanes)))
-                number.write(pairs.sums, term * lanes, number.sum(number.read(pairs.sums, term * lanes), share))
+                number.write(
+                    pairs.sums, term * lanes, number.sum(number.read(pairs.sums, term * lanes), share)
+                )
         if pairs.each_step:
             offset = (step + done) * inputs.states**2
             for index in range(len(pairs.sums)):

@@ -71,7 +71,9 @@ def lift_rows(
             number.write(shifts, slot + row, shift)
         for state in range(0, width, lanes):
             logs = number.sum(number.read(scores.logs, source + state, states - state, -math.inf), -shift)
-            number.stage(table, destination + state, logs, number.read(scores.tangents, source + state, states - state))
+            number.stage(
+                table, destination + state, logs, number.read(scores.tangents, source + state, states - state)
+            )
     return _lift_run(number, table, target * width, (target + rows) * width)
 
 
@@ -94,5 +96,7 @@ def lift_matrix(
 
 
 @kernel
-def lift_shared_matrix(number: Number, pattern: Pattern, transitions: Scores, table: Floats) -> tuple[float, bool]:
+def lift_shared_matrix(
+    number: Number, pattern: Pattern, transitions: Scores, table: Floats
+) -> tuple[float, bool]:
     return lift_matrix(number, pattern, transitions, 0, table)

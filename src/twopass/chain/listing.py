@@ -25,19 +25,26 @@ class PathListing(Listing):
     def answer_with(self, solver: Callable[[Listing], Any]) -> Any:
         model = self._model
         if model.batched:
-            return _Batch(model, [PathListing(model.item(b)).answer_with(solver) for b in range(len(model.lengths))])
+            return _Batch(
+                model, [PathListing(model.item(b)).answer_with(solver) for b in range(len(model.lengths))]
+            )
         self._emissions = model.block(0, model.rows).tolist()
         return solver(self)
 
     def structures(self) -> Iterator[Ints]:
-        return (np.array(path, np.int64) for path in itertools.product(range(self._model.states), repeat=self._model.rows))
+        return (
+            np.array(path, np.int64)
+            for path in itertools.product(range(self._model.states), repeat=self._model.rows)
+        )
 
     def terms(self, structure: Any) -> Iterator[float]:
         model, path = self._model, self._model.checked_paths(structure).tolist()
         for step, state in enumerate(path):
             yield self._emissions[step][state]
             if step:
-                yield (model.transitions[step - 1] if model.per_step else model.transitions)[path[step - 1], state]
+                yield (model.transitions[step - 1] if model.per_step else model.transitions)[
+                    path[step - 1], state
+                ]
         if path:
             yield from (model.start[path[0]], model.end[path[-1]])
 
@@ -77,11 +84,15 @@ class _Batch:
         return self._join([item.marginals() for item in self._items], (self._model.states,), 0.0)
 
     def hessian_product(self, direction: Any) -> Floats:
-        return self._join([item.hessian_product(part) for item, part in self._split(direction)], (self._model.states,), 0.0)
+        return self._join(
+            [item.hessian_product(part) for item, part in self._split(direction)], (self._model.states,), 0.0
+        )
 
     def best(self) -> Scored[Ints]:
         found = [item.best() for item in self._items]
-        return Scored(self._join([best.value for best in found], (), -1), np.array([best.score for best in found]))
+        return Scored(
+            self._join([best.value for best in found], (), -1), np.array([best.score for best in found])
+        )
 
     def top_k(self, k: int) -> list[list[Scored[Ints]]]:
         return [item.top_k(k) for item in self._items]

@@ -29,7 +29,9 @@ def totals(sweeper: Sweeper, paths: Paths | None = None) -> Floats:
 def table(sweeper: Sweeper, out: Floats, way: int, inclusive: bool) -> None:
     """Write every row's log message in one direction, with or without its emission."""
     schedule = sweeper.schedule
-    gains = sweeper.in_turn([(first, stop - 1) if way > 0 else (stop - 1, first) for first, stop in schedule.long])
+    gains = sweeper.in_turn(
+        [(first, stop - 1) if way > 0 else (stop - 1, first) for first, stop in schedule.long]
+    )
     for first, stop in schedule.long:
         # Each piece starts from what those before it gained.
         own = gains[0, first:stop][::way]

@@ -16,7 +16,13 @@ from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
 
 # In table entries: a usual piece, the largest, a group that stays in cache, the largest group, and a block.
-_PIECE_ENTRIES, _WHOLE_ENTRIES, _CACHED_ENTRIES, _GROUP_ENTRIES, _BLOCK_ENTRIES = 2**11, 2**17, 2**14, 2**20, 2**19
+_PIECE_ENTRIES, _WHOLE_ENTRIES, _CACHED_ENTRIES, _GROUP_ENTRIES, _BLOCK_ENTRIES = (
+    2**11,
+    2**17,
+    2**14,
+    2**20,
+    2**19,
+)
 # In nanoseconds: what is worth another thread, a usual block, and the most that a piece may take.
 _THREAD_WORTH, _BLOCK_COST, _PIECE_COST = 1e5, 1e6, 5e6
 
@@ -59,10 +65,16 @@ class Schedule:
             self.pieces = Pieces(model.first_row, lengths, lengths, model.first_step, left, right)
         else:
             counts = np.where(lengths > whole, -((1 - lengths) // piece_steps), lengths > 0)
-            require_memory((48 * states + 200) * int(counts.sum()), "checkpointing this chain", "work on shorter sequences")
+            require_memory(
+                (48 * states + 200) * int(counts.sum()),
+                "checkpointing this chain",
+                "work on shorter sequences",
+            )
             self._cut(model, counts, piece_steps)
             longest = int(self.pieces.rows.max(initial=0))
-        group_rows = max(GROUP // 2 * longest, min(GROUP * longest, _CACHED_ENTRIES // states if states <= 16 else total))
+        group_rows = max(
+            GROUP // 2 * longest, min(GROUP * longest, _CACHED_ENTRIES // states if states <= 16 else total)
+        )
         self.scratch_rows = max(longest, min(group_rows, 2 * total, _GROUP_ENTRIES // states))
         self.is_small = total * row_cost < _THREAD_WORTH
         block_cost = min(max(total * row_cost / 8, _THREAD_WORTH), _BLOCK_COST)
@@ -76,7 +88,14 @@ class Schedule:
         rows = np.where(continues, piece_steps + 1, model.lengths[sequence] - offset)
         next_cut = FIRST_CUT + 2 * (np.cumsum(continues) - continues)
         left, right = np.where(index == 0, START, next_cut - 2), np.where(continues, next_cut + 1, END)
-        columns = (model.first_row[sequence] + offset, rows, rows - continues, model.first_step[sequence] + offset, left, right)
+        columns = (
+            model.first_row[sequence] + offset,
+            rows,
+            rows - continues,
+            model.first_step[sequence] + offset,
+            left,
+            right,
+        )
         self.pieces = Pieces(*map(frozen, columns))
         self.message_rows = FIRST_CUT + 2 * int(np.count_nonzero(continues))
         cut = np.flatnonzero(counts > 1)

@@ -1,15 +1,10 @@
 """Working memory for the chain kernels."""
 
-import threading
-
 import numpy as np
 
 from twopass.chain.records import GROUP, Scratch
 from twopass.core.checks import Floats
-from twopass.core.memory import CACHE_LINE, aligned_empty
-
-_KEPT_ENTRIES = 2**22
-_kept = threading.local()
+from twopass.core.memory import CACHE_LINE, aligned_empty, borrowed
 
 
 def _whole_lines(entries: int) -> int:
@@ -22,14 +17,18 @@ def aligned_table(planes: int, entries: int) -> Floats:
 
 
 def scratch_for(planes: int, width: int, rows: int) -> Scratch:
-    """Room for `rows` rows. Each thread keeps its memory, because fresh pages cost more than the sweeps."""
-    scratch, memory = getattr(_kept, "last", (None, ()))
-    if scratch is None or (len(scratch.forward), scratch.width, len(scratch.factors)) != (planes, width, rows):
-        size = 3 * planes * _whole_lines((rows + 4) * width)
-        memory = memory if len(memory) >= size else aligned_empty(size)
-        emissions, forward, backward = memory[:size].reshape(3, planes, -1)
-        weighted, starts = aligned_table(planes, (GROUP + 1) * 2 * width), np.empty(GROUP + 1, np.int64)
-        scratch = Scratch(width, emissions, forward, backward, weighted, np.empty(rows + 2 * GROUP), np.empty(rows), starts)
-        if size <= _KEPT_ENTRIES:
-            _kept.last = scratch, memory
-    return scratch
+    """This thread's room for `rows` rows, good for one call of a kernel."""
+    size, extra = _whole_lines((rows + 4) * width), (GROUP + 1) * 2 * width
+    memory = borrowed("chain", planes * (3 * size + extra) + 2 * (rows + GROUP))
+    tables, rest = memory[: 3 * planes * size].reshape(3, planes, size), memory[3 * planes * size :]
+    weighted, by_row = rest[: planes * extra].reshape(planes, extra), rest[planes * extra :]
+    return Scratch(
+        width,
+        tables[0],
+        tables[1],
+        tables[2],
+        weighted,
+        by_row[rows:],
+        by_row[:rows],
+        np.empty(GROUP + 1, np.int64),
+    )

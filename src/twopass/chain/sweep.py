@@ -56,18 +56,24 @@ def _sweep_in_registers(
         fine, ends, offset = True, starts[way < 0 :], (done if way > 0 else -1 - done) * lanes
         for member in range(count):
             at = ends[member] * lanes + offset
-            message = layout.product(number, number.times(number.load(table, at), number.load(scratch.emissions, at)), matrix.table)
+            message = layout.product(
+                number, number.times(number.load(table, at), number.load(scratch.emissions, at)), matrix.table
+            )
             number.store(table, at + way * lanes, message)
             fine &= layout.in_window(number, message, watched)
         done += 1
-        if not (fine or _rebalance_group(layout, number, inputs.states, scratch, table, count, done, way, faint)):
+        if not (
+            fine or _rebalance_group(layout, number, inputs.states, scratch, table, count, done, way, faint)
+        ):
             return False
     row = _row(scratch, 0, done, way)
     message = number.load(table, row * lanes)
     while done < starts[1] - 1:
         if layout.per_step:
             faint |= lift_step(layout, number, inputs, matrix, scratch, step, row, way)
-        message = layout.product(number, number.times(message, number.load(scratch.emissions, row * lanes)), matrix.table)
+        message = layout.product(
+            number, number.times(message, number.load(scratch.emissions, row * lanes)), matrix.table
+        )
         row, done = row + way, done + 1
         number.store(table, row * lanes, message)
         if not layout.in_window(number, message, inputs.states * faint):
@@ -98,17 +104,23 @@ def _sweep_in_memory(
         while starts[count] - starts[count - 1] <= done + 1:
             count -= 1
         if layout.per_step:
-            faint |= lift_step(layout, number, inputs, matrix, scratch, step, _row(scratch, 0, done, way), way)
+            faint |= lift_step(
+                layout, number, inputs, matrix, scratch, step, _row(scratch, 0, done, way), way
+            )
         for member in range(count):
             at = _row(scratch, member, done, way) * width
             for state in range(0, width, lanes):
-                value = number.times(number.load(table, at + state), number.load(scratch.emissions, at + state))
+                value = number.times(
+                    number.load(table, at + state), number.load(scratch.emissions, at + state)
+                )
                 number.store(weighted, member * stride + lanes + state, value)
         fine = True
         for state in range(0, width, lanes):
             watched, member = (inputs.states - state) * faint, 0
             while number.light and member + 4 <= count:
-                for message in _four_sums(layout, number, matrix, weighted, member * stride + lanes, stride, state):
+                for message in _four_sums(
+                    layout, number, matrix, weighted, member * stride + lanes, stride, state
+                ):
                     number.store(table, _row(scratch, member, done + 1, way) * width + state, message)
                     fine &= layout.in_window(number, message, watched)
                     member += 1
@@ -117,20 +129,33 @@ def _sweep_in_memory(
                 number.store(table, _row(scratch, member, done + 1, way) * width + state, message)
                 fine &= layout.in_window(number, message, watched)
                 member += 1
-        if not (fine or _rebalance_group(layout, number, inputs.states, scratch, table, count, done + 1, way, faint)):
+        if not (
+            fine
+            or _rebalance_group(layout, number, inputs.states, scratch, table, count, done + 1, way, faint)
+        ):
             return False
     return True
 
 
 @helper
 def _rebalance_group(
-    layout: Layout, number: Number, states: int, scratch: Scratch, table: Floats, count: int, done: int, way: int, faint: bool
+    layout: Layout,
+    number: Number,
+    states: int,
+    scratch: Scratch,
+    table: Floats,
+    count: int,
+    done: int,
+    way: int,
+    faint: bool,
 ) -> bool:
     width = row_width(number, layout, scratch.width)
     for member in range(count):
         row, fine = _row(scratch, member, done, way), True
         for state in range(0, width, number.lanes):
-            fine &= layout.in_window(number, number.load(table, row * width + state), (states - state) * faint)
+            fine &= layout.in_window(
+                number, number.load(table, row * width + state), (states - state) * faint
+            )
         if not (fine or _rebalance(number, states, scratch, table, row, way, faint)):
             return False
     return True
@@ -138,7 +163,11 @@ def _rebalance_group(
 
 @helper
 def _row(scratch: Scratch, member: int, done: int, way: int) -> int:
-    return scratch.starts[np.uint64(member)] + done if way > 0 else scratch.starts[np.uint64(member + 1)] - 1 - done
+    return (
+        scratch.starts[np.uint64(member)] + done
+        if way > 0
+        else scratch.starts[np.uint64(member + 1)] - 1 - done
+    )
 
 
 @helper
@@ -179,11 +208,22 @@ def _four_sums(
 @specialised
 def lift_step(layout: Layout) -> Callable[..., bool]:
     """Lift the matrix of the step that leaves `row`. Returns whether it is faint."""
-    return _lift_step if layout.per_step else lambda layout, number, inputs, matrix, scratch, step, row, way: False
+    return (
+        _lift_step
+        if layout.per_step
+        else lambda layout, number, inputs, matrix, scratch, step, row, way: False
+    )
 
 
 def _lift_step(
-    layout: Layout, number: Number, inputs: Inputs, matrix: Matrix, scratch: Scratch, step: int, row: int, way: int
+    layout: Layout,
+    number: Number,
+    inputs: Inputs,
+    matrix: Matrix,
+    scratch: Scratch,
+    step: int,
+    row: int,
+    way: int,
 ) -> bool:
     offset = (step + row + min(way, 0)) * inputs.states**2
     shift, faint = lift_matrix(number, matrix.pattern, inputs.transitions, offset, matrix.table)
@@ -197,13 +237,17 @@ def _rebalance(number: Number) -> Callable[..., bool]:
     return _rescale if number.guarded else _settle
 
 
-def _settle(number: Number, states: int, scratch: Scratch, table: Floats, row: int, way: int, faint: bool) -> bool:
+def _settle(
+    number: Number, states: int, scratch: Scratch, table: Floats, row: int, way: int, faint: bool
+) -> bool:
     for index in range(row * scratch.width, (row + 1) * scratch.width, number.lanes):
         number.store(table, index, number.settle(number.load(table, index)))
     return True
 
 
-def _rescale(number: Scaled, states: int, scratch: Scratch, table: Floats, row: int, way: int, faint: bool) -> bool:
+def _rescale(
+    number: Scaled, states: int, scratch: Scratch, table: Floats, row: int, way: int, faint: bool
+) -> bool:
     start, highest, lowest = row * scratch.width, 0.0, math.inf
     for index in range(start, start + states):
         weight = number.scalar.load(table, index)[0]

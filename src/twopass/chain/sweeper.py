@@ -27,10 +27,18 @@ class Sweeper:
     """
 
     def __init__(
-        self, model: Model, transitions: Transitions, schedule: Schedule, number: Number, direction: Floats | None = None
+        self,
+        model: Model,
+        transitions: Transitions,
+        schedule: Schedule,
+        number: Number,
+        direction: Floats | None = None,
     ) -> None:
         self.model, self.transitions, self.schedule, self.number = model, transitions, schedule, number
-        self._direction, self._transition_scores = direction, transitions.scores(own_tangents=direction is None)
+        self._direction, self._transition_scores = (
+            direction,
+            transitions.scores(own_tangents=direction is None),
+        )
         self.messages = np.empty((schedule.message_rows, model.states))
         self.messages[START], self.messages[END], self.messages[UNIFORM] = model.start, model.end, 0.0
         logs = tangents = self.messages.reshape(-1)
@@ -39,13 +47,21 @@ class Sweeper:
         self._messages = Scores(logs, tangents)
 
     def up(
-        self, pieces: Pieces, way: int, gains: Floats, record: Paths | Logs | None, chained: bool = False, closes: bool = False
+        self,
+        pieces: Pieces,
+        way: int,
+        gains: Floats,
+        record: Paths | Logs | None,
+        chained: bool = False,
+        closes: bool = False,
     ) -> Attempt:
         """`kernels.up` with these arguments."""
 
         def attempt(form: Form, inputs: Inputs, scratch: Scratch, start: int, stop: int) -> int:
             matrix = self.transitions.matrix(form, way, inputs.transitions)
-            return kernels.up(*form[:2], inputs, matrix, scratch, pieces, start, stop, way, chained, closes, gains, record)
+            return kernels.up(
+                *form[:2], inputs, matrix, scratch, pieces, start, stop, way, chained, closes, gains, record
+            )
 
         return attempt
 
@@ -55,11 +71,15 @@ class Sweeper:
         start, stop, first_row, stop_row = block
         logs = self.model.block(first_row, stop_row).reshape(-1)
         tangents = logs if self._direction is None else self._direction[first_row:stop_row].reshape(-1)
-        inputs = Inputs(self.model.states, first_row, Scores(logs, tangents), self._transition_scores, self._messages)
+        inputs = Inputs(
+            self.model.states, first_row, Scores(logs, tangents), self._transition_scores, self._messages
+        )
         number = self.number
         while start != stop:
             form = self.transitions.form(number)
-            start = attempt(form, inputs, scratch_for(number.planes, form.width, self.schedule.scratch_rows), start, stop)
+            start = attempt(
+                form, inputs, scratch_for(number.planes, form.width, self.schedule.scratch_rows), start, stop
+            )
             number = Wide(dual=number.dual)
 
     def in_turn(self, runs: Sequence[tuple[int, int]], paths: Paths | None = None) -> Floats:

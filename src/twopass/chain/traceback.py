@@ -28,7 +28,9 @@ def best_completion(model: Model, ahead: Floats, forced: Ints) -> Trace:
 
 
 @kernel
-def _complete(start: Floats, transitions: Floats, per_step: bool, ahead: Floats, known: int, path: Ints, scores: Floats) -> None:
+def _complete(
+    start: Floats, transitions: Floats, per_step: bool, ahead: Floats, known: int, path: Ints, scores: Floats
+) -> None:
     states = len(start)
     for row in range(len(path)):
         offset = (per_step * (row - 1) * states + path[row - 1]) * states if row else 0
@@ -56,7 +58,17 @@ def sample_paths(model: Model, ahead: Floats, key: int, paths: Ints) -> None:
         for done in range(0, int(model.lengths[low:high].max(initial=0)), rows_per_call):
             stop_if_cancelled()
             place = (first, low, high, done, done + rows_per_call)
-            _sample(number, arrays, model.per_step, ahead.reshape(-1), key, place, cumulative, stamps, paths[first:stop])
+            _sample(
+                number,
+                arrays,
+                model.per_step,
+                ahead.reshape(-1),
+                key,
+                place,
+                cumulative,
+                stamps,
+                paths[first:stop],
+            )
 
     groups = list(zip(cuts, [*cuts[1:], len(model.lengths)], strict=False))
     parallel_map(run, [(samples, *group) for samples in spans(len(paths), together) for group in groups])
@@ -89,11 +101,18 @@ def _sample(
                 if stamps[slot] != row * states + previous:
                     stamps[slot] = row * states + previous
                     weights = transitions if position else start
-                    offset = (per_step * (first_step[sequence] + position - 1) * states + previous) * states if position else 0
+                    offset = (
+                        (per_step * (first_step[sequence] + position - 1) * states + previous) * states
+                        if position
+                        else 0
+                    )
                     top = -math.inf
                     for state in range(0, states, lanes):
                         count = states - state
-                        logs = number.sum(number.read(weights, offset + state, count, -math.inf), number.read(ahead, row * states + state, count))
+                        logs = number.sum(
+                            number.read(weights, offset + state, count, -math.inf),
+                            number.read(ahead, row * states + state, count),
+                        )
                         number.write(cumulative, sums + state, logs, count)
                         top = max(top, number.largest_of(logs))
                     for state in range(0, states, lanes):
@@ -101,4 +120,6 @@ def _sample(
                         number.write(cumulative, sums + state, number.from_log(logs, logs)[0], states - state)
                     for index in range(sums + 1, sums + states):
                         cumulative[index] += cumulative[index - 1]
-                paths[sample, row] = draw(row_key, first_sample + sample, cumulative, sums, sums + states) - sums
+                paths[sample, row] = (
+                    draw(row_key, first_sample + sample, cumulative, sums, sums + states) - sums
+                )

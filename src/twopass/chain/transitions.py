@@ -51,7 +51,11 @@ class Transitions:
     @lazy
     def nanoseconds_per_row(self) -> float:
         """A rough cost of one scaled step. It sizes the blocks of work, and must not depend on the machine."""
-        weights = _DIAGONAL_COST * len(self._diagonals[1].slots) if self.form(Scaled()).layout.diagonal and self._diagonals else self.states**2
+        weights = (
+            _DIAGONAL_COST * len(self._diagonals[1].slots)
+            if self.form(Scaled()).layout.diagonal and self._diagonals
+            else self.states**2
+        )
         return 3 + 0.5 * self.states + weights * (1.5 if self._per_step else 0.025)
 
     def form(self, number: Number) -> Form:
@@ -60,9 +64,15 @@ class Transitions:
             narrow = self.states <= min(lanes, 16)
             diagonal = not narrow and self._diagonals is not None
             lanes = _DIAGONAL_LANES if diagonal else lanes
-            self._forms[number] = Form(number.with_lanes(lanes), Layout(narrow, diagonal, self._per_step), layouts.padded(self.states, lanes))
+            self._forms[number] = Form(
+                number.with_lanes(lanes),
+                Layout(narrow, diagonal, self._per_step),
+                layouts.padded(self.states, lanes),
+            )
         form = self._forms[number]
-        return form._replace(number=replace(form.number, parameter=number.parameter)) if number.modular else form
+        return (
+            form._replace(number=replace(form.number, parameter=number.parameter)) if number.modular else form
+        )
 
     def scores(self, own_tangents: bool) -> Scores:
         """The flat logs; their tangents are the logs themselves, or zero."""
@@ -78,9 +88,15 @@ class Transitions:
         if layout.diagonal and self._diagonals:
             pattern = self._diagonals[way]
         else:
-            require_memory(8 * (number.planes + 3) * self.states**2, f"a dense matrix of {self.states:,} states", "forbid unused transitions with -inf")
+            require_memory(
+                8 * (number.planes + 3) * self.states**2,
+                f"a dense matrix of {self.states:,} states",
+                "forbid unused transitions with -inf",
+            )
             pattern = layouts.dense_pattern(self.states, number.lanes, way < 0)
         table = aligned_table(number.planes, len(pattern.slots))
         if layout.per_step:
             return Matrix(pattern, table, 0.0, False)
-        return self._matrices.setdefault(key, Matrix(pattern, table, *lift_shared_matrix(number, pattern, scores, table)))
+        return self._matrices.setdefault(
+            key, Matrix(pattern, table, *lift_shared_matrix(number, pattern, scores, table))
+        )

@@ -22,9 +22,15 @@ app = typer.Typer(no_args_is_help=True, help="Hidden Markov models.")
 @app.command()
 def decode(
     fasta: Annotated[Path, typer.Argument(help="Sequences in FASTA, plain or .gz.")],
-    model: Annotated[Path, typer.Option("--model", "-m", help="JSON with alphabet, start, transitions and emissions.")],
-    segments: Annotated[Path | None, typer.Option(help="Write the most probable segmentation here, as BED.")] = None,
-    posteriors: Annotated[Path | None, typer.Option(help="Write each position's state probabilities here, as CSV.")] = None,
+    model: Annotated[
+        Path, typer.Option("--model", "-m", help="JSON with alphabet, start, transitions and emissions.")
+    ],
+    segments: Annotated[
+        Path | None, typer.Option(help="Write the most probable segmentation here, as BED.")
+    ] = None,
+    posteriors: Annotated[
+        Path | None, typer.Option(help="Write each position's state probabilities here, as CSV.")
+    ] = None,
     as_json: AsJson = False,
     encoding: Encoding = DEFAULT_ENCODING,
 ) -> None:
@@ -57,14 +63,23 @@ def _fields(result: decoding.Decoded) -> dict[str, object]:
 
 def _print_results(results: list[decoding.Decoded]) -> None:
     def title(what: str, count: int) -> str:
-        return what if count <= _ROWS_SHOWN else f"{what}: the first {_ROWS_SHOWN} of {count:,} (--json gives all)"
+        return (
+            what
+            if count <= _ROWS_SHOWN
+            else f"{what}: the first {_ROWS_SHOWN} of {count:,} (--json gives all)"
+        )
 
     print_table(
         title("Records", len(results)),
         ["record", "length", "log likelihood", "best path's log probability"],
-        ([r.name, f"{len(r.posteriors)}", f"{r.log_likelihood:.6f}", f"{r.best_score:.6f}"] for r in results[:_ROWS_SHOWN]),
+        (
+            [r.name, f"{len(r.posteriors)}", f"{r.log_likelihood:.6f}", f"{r.best_score:.6f}"]
+            for r in results[:_ROWS_SHOWN]
+        ),
     )
-    rows = ([r.name, f"{s.start}", f"{s.end}", s.state, f"{s.posterior:.3f}"] for r in results for s in r.segments)
+    rows = (
+        [r.name, f"{s.start}", f"{s.end}", s.state, f"{s.posterior:.3f}"] for r in results for s in r.segments
+    )
     print_table(
         title("Segments", sum(len(result.segments) for result in results)),
         ["record", "start", "end", "state", "mean posterior"],

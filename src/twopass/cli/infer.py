@@ -17,7 +17,8 @@ from twopass.network import Network
 def infer(
     model: Annotated[Path, typer.Argument(help="A UAI model file, plain or .gz.")],
     evidence: Annotated[
-        list[str] | None, typer.Option("--evidence", "-e", metavar="VARIABLE=VALUE", help="Observe a value; may be repeated.")
+        list[str] | None,
+        typer.Option("--evidence", "-e", metavar="VARIABLE=VALUE", help="Observe a value; may be repeated."),
     ] = None,
     evidence_file: Annotated[Path | None, typer.Option(help="A UAI evidence file.")] = None,
     marginals: Annotated[bool, typer.Option(help="Report each variable's probabilities.")] = True,
@@ -70,7 +71,9 @@ def _print_report(report: dict[str, Any], names: list[Any], observed: int) -> No
         totals["best score"] = f"{report['best']['score']:.10g}"
         columns["best"] = list(map(str, report["best"]["value"].values()))
     if "marginals" in report:
-        columns["marginals"] = ["  ".join(f"{share:<8.6g}" for share in row) for row in report["marginals"].values()]
+        columns["marginals"] = [
+            "  ".join(f"{share:<8.6g}" for share in row) for row in report["marginals"].values()
+        ]
     print_table("Totals", list(totals), [list(totals.values())])
     if len(columns) > 1:
         print_table("Variables", list(columns), zip(*columns.values(), strict=True))

@@ -46,7 +46,9 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Let kernels call `function`, inlined."""
-    overload(function, jit_options={**_HELPER_OPTIONS, "forceinline": True}, strict=False)(lambda *_: function)
+    overload(function, jit_options={**_HELPER_OPTIONS, "forceinline": True}, strict=False)(
+        lambda *_: function
+    )
     return function
 
 
@@ -102,7 +104,9 @@ class _DiskCache(NullCache):
 
     def _path(self, signature: Any, context: Any) -> Path:
         machine = context.codegen().magic_tuple()
-        key = repr((signature, machine, numba.__version__, numba.config.BOUNDSCHECK, sys.version, _SOURCE_ROOT))
+        key = repr(
+            (signature, machine, numba.__version__, numba.config.BOUNDSCHECK, sys.version, _SOURCE_ROOT)
+        )
         return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
 
     def _checksum(self, payload: bytes) -> bytes:

@@ -145,7 +145,11 @@ class Lanes:
         return self._fold_truths("or")
 
     def _fold_truths(self, how: str) -> Lanes:
-        return self if self.width == 1 else Lanes(_intrinsic(f"vector.reduce.{how}", [self.ir.type], _BIT, self.ir))
+        return (
+            self
+            if self.width == 1
+            else Lanes(_intrinsic(f"vector.reduce.{how}", [self.ir.type], _BIT, self.ir))
+        )
 
 
 def constant(value: Lanes | float, width: int = 1) -> Lanes:
@@ -176,7 +180,9 @@ def _alike(*values: Any) -> list[Lanes]:
 
 
 def where(condition: Lanes, chosen: Lanes | float, otherwise: Lanes | float) -> Lanes:
-    condition, first, second = _alike(condition, *(v if isinstance(v, Lanes) else constant(v) for v in (chosen, otherwise)))
+    condition, first, second = _alike(
+        condition, *(v if isinstance(v, Lanes) else constant(v) for v in (chosen, otherwise))
+    )
     return Lanes(emitting.get().select(condition.ir, first.ir, second.ir))
 
 
@@ -202,7 +208,9 @@ class Memory:
         address = builder.gep(self._data, [(constant(index) * self._step).ir], inbounds=True)
         return builder.bitcast(address, _shaped(self._element, width).as_pointer())
 
-    def load(self, index: Lanes | int, width: int = 1, count: Lanes | None = None, fill: Lanes | None = None) -> Lanes:
+    def load(
+        self, index: Lanes | int, width: int = 1, count: Lanes | None = None, fill: Lanes | None = None
+    ) -> Lanes:
         """`width` elements from `index` on. Given `count`, only so many are read and the rest are `fill` or 0."""
         if count is not None and width > 1:
             return self.load_where(index, lane_numbers(width) < count, fill)
@@ -211,11 +219,19 @@ class Memory:
     def load_where(self, index: Lanes | int, mask: Lanes, fill: Lanes | None = None) -> Lanes:
         """The elements from `index` on, touching only those where `mask` holds."""
         address = self._address(index, mask.width)
-        filler = (fill.converted(self._element) if isinstance(fill, Lanes) else Lanes(self._element(None))).spread(mask.width).ir
-        return self._widened(_intrinsic("masked.load", [filler.type, address.type], filler.type, address, mask.ir, filler))
+        filler = (
+            (fill.converted(self._element) if isinstance(fill, Lanes) else Lanes(self._element(None)))
+            .spread(mask.width)
+            .ir
+        )
+        return self._widened(
+            _intrinsic("masked.load", [filler.type, address.type], filler.type, address, mask.ir, filler)
+        )
 
     def _widened(self, loaded: Any) -> Lanes:
-        return Lanes(loaded).converted(INTEGER if isinstance(self._element, ir.IntType) else FLOAT, self._signed)
+        return Lanes(loaded).converted(
+            INTEGER if isinstance(self._element, ir.IntType) else FLOAT, self._signed
+        )
 
     def store(self, index: Lanes | int, values: Lanes, count: Lanes | None = None) -> None:
         """Write `values` from `index` on; given `count`, only the first so many."""

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from decimal import Decimal
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from twopass.core.errors import InputError, TooLargeError
 # In floats.
 CACHE_LINE = 8
 
+_MOST_KEPT = 2**22
+_kept = threading.local()
 _ALWAYS_FITS = 2**24
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -22,6 +25,19 @@ def aligned_empty(size: int) -> Floats:
     buffer = np.empty(size + CACHE_LINE)
     skip = -buffer.ctypes.data // 8 % CACHE_LINE
     return buffer[skip : skip + size]
+
+
+def borrowed(purpose: str, size: int) -> Floats:
+    """`aligned_empty`, from memory that this thread keeps: fresh pages can cost more than the work done in them.
+
+    The result is only good until this thread borrows for the same `purpose` again.
+    """
+    memory = getattr(_kept, purpose, None)
+    if memory is None or len(memory) < size:
+        memory = aligned_empty(size)
+        if size <= _MOST_KEPT:
+            setattr(_kept, purpose, memory)
+    return memory[:size]
 
 
 def memory_limit() -> float:
@@ -43,7 +59,9 @@ def memory_limit() -> float:
 def require_memory(size: float, job: str, way_out: str) -> None:
     """Raise `TooLargeError` unless `size` bytes fit. `job` names what needs them."""
     if size > _ALWAYS_FITS and size > (limit := memory_limit()):
-        raise TooLargeError(f"{job} needs about {_gigabytes(size)}, and the limit is {_gigabytes(limit)}; {way_out}")
+        raise TooLargeError(
+            f"{job} needs about {_gigabytes(size)}, and the limit is {_gigabytes(limit)}; {way_out}"
+        )
 
 
 def _gigabytes(size: float) -> str:

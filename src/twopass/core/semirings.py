@@ -104,6 +104,10 @@ def expectation(features: Mapping[Hashable, Any]) -> Semiring[Expectation]:
         return Expectation(log_total, a.mean + b.mean) if log_total > -math.inf else zero
 
     def lift(weight: Weight) -> Expectation:
-        return Expectation(weight.log, np.add(features.get(weight.symbol, 0), 0.0)) if _is_allowed(weight) else zero
+        return (
+            Expectation(weight.log, np.add(features.get(weight.symbol, 0), 0.0))
+            if _is_allowed(weight)
+            else zero
+        )
 
     return Semiring(zero, Expectation(0.0, 0.0), plus, times, lift, signed=False)

@@ -13,7 +13,15 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
-from numba.extending import NativeValue, lower_builtin, lower_getattr_generic, models, register_model, typeof_impl, unbox
+from numba.extending import (
+    NativeValue,
+    lower_builtin,
+    lower_getattr_generic,
+    models,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 
 from twopass.core.lanes import FLOAT, INTEGER, Lanes, Memory, emitting
 
@@ -84,7 +92,10 @@ def _wrap(context: Any, builder: Any, type_: Any, value: Any, planes: int) -> An
     if isinstance(type_, StaticType):
         return dataclasses.replace(type_.value, parameter=Lanes(value))
     if isinstance(type_, types.BaseTuple):
-        parts = [_wrap(context, builder, part, builder.extract_value(value, i), planes) for i, part in enumerate(type_)]
+        parts = [
+            _wrap(context, builder, part, builder.extract_value(value, i), planes)
+            for i, part in enumerate(type_)
+        ]
         return getattr(type_, "instance_class", lambda *fields: fields)(*parts)
     if isinstance(type_, types.Integer):
         return Lanes(value).converted(INTEGER, type_.signed)
@@ -105,7 +116,9 @@ def _emit(name: str, context: Any, builder: Any, argument_types: Any, values: An
     token = emitting.set(builder)
     try:
         planes = max(type_.value.planes for type_ in argument_types if isinstance(type_, StaticType))
-        owner, *arguments = (_wrap(context, builder, *pair, planes) for pair in zip(argument_types, values, strict=True))
+        owner, *arguments = (
+            _wrap(context, builder, *pair, planes) for pair in zip(argument_types, values, strict=True)
+        )
         return getattr(owner, name)(*arguments)
     finally:
         emitting.reset(token)
@@ -125,7 +138,9 @@ def _unwrap(context: Any, builder: Any, type_: Any, result: Any) -> Any:
     if result is None:
         return context.get_dummy_value()
     if isinstance(result, tuple):
-        return context.make_tuple(builder, type_, [_unwrap(context, builder, *p) for p in zip(type_, result, strict=True)])
+        return context.make_tuple(
+            builder, type_, [_unwrap(context, builder, *p) for p in zip(type_, result, strict=True)]
+        )
     return result.ir
 
 
@@ -135,21 +150,27 @@ def _return_type(name: str, argument_types: tuple[Any, ...]) -> Any:
     context = cpu_target.target_context
     signature = ir.FunctionType(ir.VoidType(), [context.get_value_type(type_) for type_ in argument_types])
     function = ir.Function(ir.Module(), signature, name)
-    return _type_of(_emit(name, context, ir.IRBuilder(function.append_basic_block()), argument_types, function.args))
+    return _type_of(
+        _emit(name, context, ir.IRBuilder(function.append_basic_block()), argument_types, function.args)
+    )
 
 
 @functools.cache
 def _register_method(name: str) -> Any:
     @lower_builtin((StaticType, name), StaticType, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _unwrap(context, builder, signature.return_type, _emit(name, context, builder, signature.args, values))
+        return _unwrap(
+            context, builder, signature.return_type, _emit(name, context, builder, signature.args, values)
+        )
 
     class Method(templates.AbstractTemplate):
         key = (StaticType, name)
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             arguments = tuple(map(types.unliteral, arguments))
-            return templates.signature(_return_type(name, (self.this, *arguments)), *arguments, recvr=self.this)
+            return templates.signature(
+                _return_type(name, (self.this, *arguments)), *arguments, recvr=self.this
+            )
 
     return Method
 

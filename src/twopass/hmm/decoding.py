@@ -48,7 +48,13 @@ def decode(model: LetterModel, records: Sequence[Record]) -> list[Decoded]:
     stops = chain.lengths.cumsum().tolist()
     parts = map(slice, [0, *stops], stops)
     return [
-        Decoded(record.name, total, score, _segments(paths[part], posteriors[part], model.states), posteriors[part])
+        Decoded(
+            record.name,
+            total,
+            score,
+            _segments(paths[part], posteriors[part], model.states),
+            posteriors[part],
+        )
         for record, total, score, part in zip(records, totals, scores.tolist(), parts, strict=True)
     ]
 
@@ -57,14 +63,21 @@ def _segments(path: Ints, posteriors: Floats, states: list[str]) -> list[Segment
     starts = np.flatnonzero(np.diff(path, prepend=-1))
     ends = np.append(starts, len(path))[1:]
     means = np.add.reduceat(posteriors[np.arange(len(path)), path], starts) / (ends - starts)
-    return list(map(Segment, starts.tolist(), ends.tolist(), [states[state] for state in path[starts]], means.tolist()))
+    return list(
+        map(
+            Segment, starts.tolist(), ends.tolist(), [states[state] for state in path[starts]], means.tolist()
+        )
+    )
 
 
 def write_segments(path: FilePath, results: Sequence[Decoded]) -> None:
     """BED: record, start, end and state."""
     with write_atomically(path) as file:
         for result in results:
-            file.writelines(f"{result.name}\t{start}\t{end}\t{state}\n".encode() for start, end, state, _ in result.segments)
+            file.writelines(
+                f"{result.name}\t{start}\t{end}\t{state}\n".encode()
+                for start, end, state, _ in result.segments
+            )
 
 
 def write_posteriors(path: FilePath, results: Sequence[Decoded], states: list[str]) -> None:
@@ -81,5 +94,7 @@ def write_posteriors(path: FilePath, results: Sequence[Decoded], states: list[st
 def _csv_text(cells: list[str]) -> str:
     """Names as CSV. An apostrophe keeps a spreadsheet from running one as a formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="").writerow("'" + cell if cell.lstrip().startswith(tuple("=+-@")) else cell for cell in cells)
+    csv.writer(text, lineterminator="").writerow(
+        "'" + cell if cell.lstrip().startswith(tuple("=+-@")) else cell for cell in cells
+    )
     return text.getvalue()

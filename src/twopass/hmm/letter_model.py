@@ -57,13 +57,21 @@ class LetterModel:
             if key not in fields:
                 raise InputError(f"the model has no {key!r}")
         letters, count = fields["alphabet"], floats("start", fields["start"]).size
-        if not _distinct_names(letters, str | list) or not all(len(letter) == 1 and "!" <= letter <= "~" for letter in letters):
+        if not _distinct_names(letters, str | list) or not all(
+            len(letter) == 1 and "!" <= letter <= "~" for letter in letters
+        ):
             raise InputError(f'alphabet must be distinct ASCII letters, such as "ACGT", not {letters!r}')
         states = fields.get("states", [str(state) for state in range(count)])
         if not _distinct_names(states, list) or len(states) != count:
-            raise InputError(f"states must be {count} distinct names, one for each entry of start, not {states!r}")
+            raise InputError(
+                f"states must be {count} distinct names, one for each entry of start, not {states!r}"
+            )
         shapes = {"start": (count,), "transitions": (count, count), "emissions": (count, len(letters))}
-        return cls(states, "".join(letters), *(_log_probabilities(key, fields[key], shape) for key, shape in shapes.items()))
+        return cls(
+            states,
+            "".join(letters),
+            *(_log_probabilities(key, fields[key], shape) for key, shape in shapes.items()),
+        )
 
     def chain(self, records: Sequence[Record]) -> Chain:
         """The records as one packed batch. An ambiguous base has the summed probability of what it may be."""
@@ -71,7 +79,9 @@ class LetterModel:
         if set(self.alphabet.upper()) in (set("ACGT"), set("ACGU")):
             meanings = {code: bases + bases.lower() for code, bases in _NUCLEOTIDE_CODES.items()} | meanings
         columns = [[letter in meaning for letter in self.alphabet] for meaning in meanings.values()]
-        table = np.column_stack([np.logaddexp.reduce(self.emissions[:, column], axis=1) for column in columns])
+        table = np.column_stack(
+            [np.logaddexp.reduce(self.emissions[:, column], axis=1) for column in columns]
+        )
         codes = bytearray([_NOT_A_LETTER] * 256)
         for spelling in (str.swapcase, str):
             for code, letter in enumerate(meanings):
@@ -101,7 +111,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _distinct_names(names: Any, kind: Any) -> bool:
-    if not isinstance(names, kind) or not all(isinstance(name, str) and name and name.isprintable() for name in names):
+    if not isinstance(names, kind) or not all(
+        isinstance(name, str) and name and name.isprintable() for name in names
+    ):
         return False
     return len(set(names)) == len(names)
 

@@ -74,7 +74,9 @@ class Derivation:
 
 def checked_preorder(topology: Topology, value: Any) -> Ints:
     """The sorted edge numbers of a `Derivation`, or of a list like its `edges`, that derives the root."""
-    given = integers("derivation", value.edges if isinstance(value, Derivation) else value, 0, len(topology.edge_order))
+    given = integers(
+        "derivation", value.edges if isinstance(value, Derivation) else value, 0, len(topology.edge_order)
+    )
     if given.ndim != 1:
         raise InputError("a derivation is a Derivation, or a flat list of edge indices in pre-order")
     preorder = topology.edge_position[given]
@@ -83,7 +85,9 @@ def checked_preorder(topology: Topology, value: Any) -> Ints:
         if not waiting:
             raise InputError(f"the derivation is complete after {step} edges, but has {len(given)}")
         if topology.heads[edge] != (node := waiting.pop()):
-            raise InputError(f"derivation[{step}] must derive {topology.name_of(node)!r}, and edge {given[step]} does not")
+            raise InputError(
+                f"derivation[{step}] must derive {topology.name_of(node)!r}, and edge {given[step]} does not"
+            )
         waiting += reversed(topology.tails_of(edge))
     if waiting:
         raise InputError(f"the derivation ends without deriving {topology.name_of(waiting[-1])!r}")

@@ -39,7 +39,9 @@ def fit_em(
     numbering: dict[Sequence[Hashable], Ints] = {}
     for graph in graphs:
         if graph.symbols not in numbering:
-            numbering[graph.symbols] = np.array([index.setdefault(name, len(index)) for name in graph.symbols])
+            numbering[graph.symbols] = np.array(
+                [index.setdefault(name, len(index)) for name in graph.symbols]
+            )
     places = [numbering[graph.symbols] for graph in graphs]
     start = _shared_log_weights(graphs, places, list(index))
     trained, group_of = _number_groups(groups, index)
@@ -80,7 +82,9 @@ def _shared_log_weights(graphs: list[Hypergraph], places: list[Ints], names: lis
         graph._weights.require_positive()
         known, own = logs[place], graph._weights.logs
         if (differs := ~np.isnan(known) & ~np.isclose(known, own, rtol=0, atol=1e-12)).any():
-            raise InputError(f"graphs[{item}] and an earlier graph weigh symbol {names[place[differs][0]]!r} differently")
+            raise InputError(
+                f"graphs[{item}] and an earlier graph weigh symbol {names[place[differs][0]]!r} differently"
+            )
         logs[place] = own
     return logs
 
@@ -115,7 +119,9 @@ def _shards(graphs: list[Hypergraph], places: list[Ints], symbol_count: int) -> 
         for item in run:
             topology = graphs[item]._topology
             _, symbols, first_tail, tails, _ = topology.edges
-            parts.append((topology.heads + nodes, places[item][symbols], np.diff(first_tail), tails + np.int64(nodes)))
+            parts.append(
+                (topology.heads + nodes, places[item][symbols], np.diff(first_tail), tails + np.int64(nodes))
+            )
             roots.append(topology.root + nodes)
             nodes += len(topology.position)
         joining_edge = ([nodes], [symbol_count], [len(roots)], roots)

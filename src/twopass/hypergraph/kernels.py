@@ -1,5 +1,6 @@
 """The passes over a sorted hypergraph. `weights` is a table by symbol, and `inside` one by node."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,10 @@ Slots = tuple[np.uint64, np.uint64]
 
 _ONE = np.uint32(1)
 _TWO = np.uint32(2)
-# How many powers of two a term may exceed the unit of its sum.
-_HEADROOM = 500
+# How many powers of two the largest term of a sum may be from its unit.
+_HEADROOM = 128
+# Sums by symbol are spread over this many tables, so that edges with one symbol need not wait for each other.
+COPIES = 4
 
 
 class Sums(NamedTuple):
@@ -36,7 +39,9 @@ def _tail_slots(edges: Edges, edge: int, start: int, binary: bool) -> Slots:
 
 
 @helper
-def _edge_weight(number: Number, edges: Edges, weights: Floats, inside: Floats, edge: int, slots: Slots) -> Value:
+def _edge_weight(
+    number: Number, edges: Edges, weights: Floats, inside: Floats, edge: int, slots: Slots
+) -> Value:
     value = number.load(weights, edges.symbols[edge])
     first, stop = slots
     if first + _TWO == stop:
@@ -50,46 +55,58 @@ def _edge_weight(number: Number, edges: Edges, weights: Floats, inside: Floats, 
 
 
 @helper
-def _sum_node(number: Number, edges: Edges, weights: Floats, sums: Sums, node: int, binary: bool) -> None:
+def _sum_node(
+    number: Number, edges: Edges, weights: Floats, sums: Sums, node: int, unit: float, binary: bool
+) -> float:
+    """Sum in units of 2**unit, and again in better ones if those are far off. Returns the best unit."""
     plain = number.plain
     start, stop = edges.first_edge[node], edges.first_edge[node + _ONE]
-    unit = number.exponent(number.zero())
-    if start < stop:
-        slots = _tail_slots(edges, start, start, binary)
-        unit = number.exponent(_edge_weight(number, edges, weights, sums.inside, start, slots))
-    # The first term is nearly always a good enough unit. If not, the largest is known by then.
     while True:
-        total, largest = plain.zero(), unit
+        total, largest = plain.zero(), number.exponent(number.zero())
         for edge in range(start, stop):
-            value = _edge_weight(number, edges, weights, sums.inside, edge, _tail_slots(edges, edge, start, binary))
+            value = _edge_weight(
+                number, edges, weights, sums.inside, edge, _tail_slots(edges, edge, start, binary)
+            )
             largest = number.larger(number.exponent(value), largest)
             term = number.to_plain(value, unit)
             plain.store(sums.terms, edge, term)
             total = plain.plus(total, plain.witnessed(term, edge))
-        if not largest - unit > _HEADROOM:
+        if not _HEADROOM < abs(largest - unit) < math.inf:
             break
         unit = largest
     plain.store(sums.totals, node, total)
     number.store(sums.inside, node, number.settle(number.from_plain(total, unit)))
+    return largest if largest > -math.inf else unit
 
 
 @kernel
 def up(number: Number, edges: Edges, weights: Floats, sums: Sums, start: int, stop: int) -> None:
     """inside[v] = sum over v's edges of weights[symbol] * product of inside[tails], for v in start:stop."""
+    # A node's unit nearly always suits the next, which saves a pass to find its largest term.
+    unit = 0.0
     for node in range(np.uint64(start), np.uint64(stop)):
         if edges.binary[node]:
-            _sum_node(number, edges, weights, sums, node, True)
+            unit = _sum_node(number, edges, weights, sums, node, unit, True)
         else:
-            _sum_node(number, edges, weights, sums, node, False)
+            unit = _sum_node(number, edges, weights, sums, node, unit, False)
 
 
 @helper
-def _share_node(plain: Scaled, edges: Edges, sums: Sums, uses: Floats, counts: Floats, node: int, binary: bool) -> None:
+def _share_node(
+    plain: Scaled,
+    edges: Edges,
+    sums: Sums,
+    uses: Floats,
+    counts: Floats,
+    spacing: int,
+    node: int,
+    binary: bool,
+) -> None:
     rate = plain.times(plain.load(uses, node), plain.inverse(plain.load(sums.totals, node)))
     start = edges.first_edge[node]
     for edge in range(start, edges.first_edge[node + _ONE]):
         share = plain.times(rate, plain.load(sums.terms, edge))
-        plain.accumulate(counts, edges.symbols[edge], share)
+        plain.accumulate(counts, edges.symbols[edge] + (edge & np.uint32(COPIES - 1)) * spacing, share)
         first, stop = _tail_slots(edges, edge, start, binary)
         if first + _TWO == stop:
             plain.accumulate(uses, edges.tails[first], share)
@@ -100,16 +117,19 @@ def _share_node(plain: Scaled, edges: Edges, sums: Sums, uses: Floats, counts: F
 
 
 @kernel
-def down(plain: Scaled, edges: Edges, sums: Sums, uses: Floats, counts: Floats, start: int, stop: int) -> None:
+def down(
+    plain: Scaled, edges: Edges, sums: Sums, uses: Floats, counts: Floats, spacing: int, start: int, stop: int
+) -> None:
     """Share each node's expected uses among its edges, in proportion to their terms.
 
     An edge passes its share on to its symbol's entry of `counts` and its tails' entries of `uses`.
+    The copies of `counts` are `spacing` apart.
     """
     for node in range(stop - 1, start - 1, -1):
         if edges.binary[node]:
-            _share_node(plain, edges, sums, uses, counts, np.uint64(node), True)
+            _share_node(plain, edges, sums, uses, counts, np.uint64(spacing), np.uint64(node), True)
         else:
-            _share_node(plain, edges, sums, uses, counts, np.uint64(node), False)
+            _share_node(plain, edges, sums, uses, counts, np.uint64(spacing), np.uint64(node), False)
 
 
 @kernel
@@ -197,7 +217,13 @@ def traceback(
             elif len(best_edge):
                 edge = best_edge[node]
             else:
-                edge = draw(own_key, step, cumulative, np.int64(edges.first_edge[node]), np.int64(edges.first_edge[node + 1]))
+                edge = draw(
+                    own_key,
+                    step,
+                    cumulative,
+                    np.int64(edges.first_edge[node]),
+                    np.int64(edges.first_edge[node + 1]),
+                )
             first_tail = np.int64(edges.first_tail[edge])
             arity = np.int64(edges.first_tail[edge + 1]) - first_tail
             top += 1 - arity

@@ -12,6 +12,7 @@ from twopass.hypergraph import kernels
 from twopass.hypergraph.topology import Edges, Topology
 
 _NO_EDGES = frozen(np.empty(0, np.int64))
+_FEW_SYMBOLS = 256
 _EDGES_PER_TRACEBACK = 2**17
 
 
@@ -33,12 +34,16 @@ class Inside:
     def counts(self, by_edge: bool = False) -> Floats:
         """Expected uses by symbol or by the user's edge; on dual numbers, their derivatives."""
         plain = self.number.plain
-        edges, symbols = (self.topology.untied, self.terms) if by_edge else (self.edges, self.weights)
-        uses, counts = (np.zeros((table.shape[1], plain.planes)).T for table in (self.table, symbols))
+        edges, symbols = (
+            (self.topology.untied, self.terms.shape[1]) if by_edge else (self.edges, self.weights.shape[1])
+        )
+        spacing = symbols if symbols <= _FEW_SYMBOLS else 0
+        sizes = (self.table.shape[1], max(symbols, kernels.COPIES * spacing))
+        uses, counts = (np.zeros((size, plain.planes)).T for size in sizes)
         uses[0, self.topology.root] = 1.0
         for span in reversed(self.topology.node_spans):
-            kernels.down(plain, edges, self._sums, uses, counts, *span)
-        return np.ascontiguousarray(counts[-1])
+            kernels.down(plain, edges, self._sums, uses, counts, spacing, *span)
+        return counts[-1].reshape(-1, spacing).sum(axis=0) if spacing else np.ascontiguousarray(counts[-1])
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """Tables of the outside weight by node, and of the gradient by symbol."""
@@ -48,7 +53,9 @@ class Inside:
         outside, gradient = lifted(number, seeds), lifted(number, np.full(self.weights.shape[1], -np.inf))
         scratch = number.table(topology.largest_arity + 2)
         for span in reversed(topology.node_spans):
-            kernels.differentiate(number, self.edges, self.weights, self.table, outside, gradient, scratch, *span)
+            kernels.differentiate(
+                number, self.edges, self.weights, self.table, outside, gradient, scratch, *span
+            )
         return outside, gradient
 
     @lazy
@@ -82,9 +89,13 @@ class Inside:
         while first < stop:
             stop_if_cancelled()
             room = 1.1 * size * (stop - first) + 64
-            require_memory(16 * room, f"a derivation of {size:.3g} edges", "marginals() gives each edge's uses")
+            require_memory(
+                16 * room, f"a derivation of {size:.3g} edges", "marginals() gives each edge's uses"
+            )
             ends, out = np.empty(stop - first, np.int64), np.empty(int(room), np.int64)
-            fitted = kernels.traceback(self.edges, self.topology.root, forced, best_edge, cumulative, key, first, ends, out)
+            fitted = kernels.traceback(
+                self.edges, self.topology.root, forced, best_edge, cumulative, key, first, ends, out
+            )
             stops = ends[:fitted].tolist()
             found += map(out.__getitem__, map(slice, [0, *stops], stops))
             first, size = first + fitted, size * 2

@@ -33,12 +33,22 @@ class Topology:
     """
 
     def __init__(
-        self, heads: Ints, symbols: Ints, tail_offsets: Ints, tails: Ints, root: int, node_names: Sequence[Hashable]
+        self,
+        heads: Ints,
+        symbols: Ints,
+        tail_offsets: Ints,
+        tails: Ints,
+        root: int,
+        node_names: Sequence[Hashable],
     ) -> None:
         nodes, count = len(node_names), len(heads)
         if max(nodes, count, len(tails)) >= 2**32:
-            raise TooLargeError(f"a hypergraph holds under 2**32 nodes, edges and tails, not {max(nodes, count, len(tails)):,}")
-        require_memory(64 * nodes + 32 * count + 4 * len(tails), "this hypergraph", "number its nodes without gaps")
+            raise TooLargeError(
+                f"a hypergraph holds under 2**32 nodes, edges and tails, not {max(nodes, count, len(tails)):,}"
+            )
+        require_memory(
+            64 * nodes + 32 * count + 4 * len(tails), "this hypergraph", "number its nodes without gaps"
+        )
         heads, symbols, tail_offsets, tails = map(frozen, (heads, symbols, tail_offsets, tails))
         starts, by_head = np.zeros(nodes + 2, np.int64), np.empty(count, np.int64)
         _group_by_head(heads, starts, by_head)
@@ -106,7 +116,12 @@ def number_edges(
         except (TypeError, ValueError) as error:
             raise InputError(f"edges[{index}] must be (head, symbol, tails), not {edge!r}: {error}") from None
         offsets.append(len(tails))
-    return np.array(heads, np.int64), np.array(edge_symbols, np.int64), np.array(offsets), np.array(tails, np.int64)
+    return (
+        np.array(heads, np.int64),
+        np.array(edge_symbols, np.int64),
+        np.array(offsets),
+        np.array(tails, np.int64),
+    )
 
 
 @kernel
@@ -122,7 +137,9 @@ def _group_by_head(heads: Ints, starts: Ints, by_head: Ints) -> None:
 
 
 @kernel
-def _sort(given: tuple[Ints, ...], stack: Ints, position: Ints, node_order: Ints, edge_order: Ints, out: Edges) -> int:
+def _sort(
+    given: tuple[Ints, ...], stack: Ints, position: Ints, node_order: Ints, edge_order: Ints, out: Edges
+) -> int:
     """Write nodes out in depth-first post-order, which keeps an order that is already valid.
 
     A row of `stack` is (node, slot of the edge in hand, tails of it seen). Returns 0, or on a cycle

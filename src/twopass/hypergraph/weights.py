@@ -41,7 +41,9 @@ class Weights:
         logs, values = self.logs.copy(), self.values.copy()
         given = floats(name, given, logs[places].shape)
         with np.errstate(all="ignore"):
-            logs[places], values[places] = (np.log(abs(given)), given) if log_weights is None else (given, np.exp(given))
+            logs[places], values[places] = (
+                (np.log(abs(given)), given) if log_weights is None else (given, np.exp(given))
+            )
         if not logs.max(initial=0.0) <= LARGEST_SCORE:
             bad = int(np.argmin(logs <= LARGEST_SCORE))
             value = (values if log_weights is None else logs)[bad]

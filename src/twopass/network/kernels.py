@@ -48,7 +48,18 @@ def _step(program: Program, index: int) -> _Step:
     inputs, repeats, modes = program.first_input[index + 1] - first, shapes[index, 2], shapes[index, 4]
     table = len(program.offsets) - 1 - len(shapes) + index
     outer = modes + inputs
-    return _Step(shapes[index, 0], shapes[index, 1], repeats, shapes[index, 3], modes, outer, outer + inputs * repeats, first, inputs, table)
+    return _Step(
+        shapes[index, 0],
+        shapes[index, 1],
+        repeats,
+        shapes[index, 3],
+        modes,
+        outer,
+        outer + inputs * repeats,
+        first,
+        inputs,
+        table,
+    )
 
 
 @helper
@@ -57,14 +68,22 @@ def _at(array: Array, index: int) -> int:
 
 
 @helper
-def _locate(program: Program, step: _Step, which: int, repeat: int, slot: int, row: int) -> tuple[int, int, int]:
+def _locate(
+    program: Program, step: _Step, which: int, repeat: int, slot: int, row: int
+) -> tuple[int, int, int]:
     """An input's table, its outer offset, and where its inner offsets from `row` on are in `indices`."""
     outer = _at(program.indices, step.outer + which * step.repeats + repeat)
-    return _at(program.inputs, step.first_input + which), outer, step.inner + (which * step.slots + slot) * step.stride + row
+    return (
+        _at(program.inputs, step.first_input + which),
+        outer,
+        step.inner + (which * step.slots + slot) * step.stride + row,
+    )
 
 
 @helper
-def _product(number: Number, program: Program, tables: Tables, step: _Step, repeat: int, slot: int, row: int) -> Value:
+def _product(
+    number: Number, program: Program, tables: Tables, step: _Step, repeat: int, slot: int, row: int
+) -> Value:
     product = number.one()
     for which in range(step.inputs):
         table, outer, inner = _locate(program, step, which, repeat, slot, row)
@@ -84,7 +103,15 @@ def _product(number: Number, program: Program, tables: Tables, step: _Step, repe
 
 
 @kernel
-def up(number: Number, program: Program, tables: Tables, start: int, stop: int, first_repeat: int, stop_repeat: int) -> bool:
+def up(
+    number: Number,
+    program: Program,
+    tables: Tables,
+    start: int,
+    stop: int,
+    first_repeat: int,
+    stop_repeat: int,
+) -> bool:
     """result[repeat, row] = sum over slots of the product of the inputs, for part of steps `start:stop`.
 
     Returns False, before anything is lost, if a product of scaled numbers could underflow.
@@ -94,7 +121,9 @@ def up(number: Number, program: Program, tables: Tables, start: int, stop: int, 
         if number.guarded:
             smallest = 1.0
             for which in range(step.first_input, step.first_input + step.inputs):
-                smallest *= min(tables.lowest[program.inputs[which]] * tables.scales[program.inputs[which]], 1.0)
+                smallest *= min(
+                    tables.lowest[program.inputs[which]] * tables.scales[program.inputs[which]], 1.0
+                )
             if smallest < SMALLEST_SCALED:
                 return False
         highest = number.zero()[0]
@@ -108,14 +137,23 @@ def up(number: Number, program: Program, tables: Tables, start: int, stop: int, 
                 number.store(tables.values, target + row, number.settle(total), step.rows - row)
                 highest, lowest = number.larger(total[0], highest), number.least_above(total[0], 0.0, lowest)
         if number.guarded:
-            tables.scales[step.table] = min(tables.scales[step.table], 1 / max(number.largest_of(highest), 1e-300))
+            tables.scales[step.table] = min(
+                tables.scales[step.table], 1 / max(number.largest_of(highest), 1e-300)
+            )
             tables.lowest[step.table] = number.smallest_of(lowest)
     return True
 
 
 @kernel
 def down(
-    number: Scaled, program: Program, tables: Tables, shares: Floats, start: int, stop: int, first_repeat: int, stop_repeat: int
+    number: Scaled,
+    program: Program,
+    tables: Tables,
+    shares: Floats,
+    start: int,
+    stop: int,
+    first_repeat: int,
+    stop_repeat: int,
 ) -> None:
     """Divide each result's share among its slots, and add a slot's part to the share of each of its factors."""
     plain = number.plain
@@ -128,13 +166,20 @@ def down(
                 above = plain.load(shares, source + row, count)
                 inverse = number.inverse(number.load(tables.values, source + row, count))
                 for slot in range(step.slots):
-                    fraction = number.times(_product(number, program, tables, step, repeat, slot, row), inverse)
+                    fraction = number.times(
+                        _product(number, program, tables, step, repeat, slot, row), inverse
+                    )
                     share = plain.times(above, number.to_plain(fraction))
                     for which in range(step.inputs):
                         table, outer, inner = _locate(program, step, which, repeat, slot, row)
-                        base, mode = _at(program.offsets, table) + outer, _at(program.indices, step.modes + which)
+                        base, mode = (
+                            _at(program.offsets, table) + outer,
+                            _at(program.indices, step.modes + which),
+                        )
                         if mode == SAME:
-                            plain.scalar.accumulate(shares, base + _at(program.indices, inner), plain.total(share))
+                            plain.scalar.accumulate(
+                                shares, base + _at(program.indices, inner), plain.total(share)
+                            )
                         elif mode == ADJACENT:
                             plain.accumulate(shares, base + _at(program.indices, inner), share, count)
                         else:
@@ -142,7 +187,9 @@ def down(
 
 
 @kernel
-def traceback(number: Number, program: Program, tables: Tables, known: int, choices: Ints, scores: Floats, entries: Ints) -> None:
+def traceback(
+    number: Number, program: Program, tables: Tables, known: int, choices: Ints, scores: Floats, entries: Ints
+) -> None:
     """From the last step back, take the slot in `choices` for the first `known` and the best one after.
 
     `entries[t]` gets the entry of table t that is used, and `scores[point, slot]` what each slot offers.
@@ -166,7 +213,14 @@ def traceback(number: Number, program: Program, tables: Tables, known: int, choi
 
 @kernel
 def sample(
-    number: Scaled, program: Program, tables: Tables, key: int, first: int, wanted: Ints, entries: Array, scratch: tuple[Floats, Ints, Ints]
+    number: Scaled,
+    program: Program,
+    tables: Tables,
+    key: int,
+    first: int,
+    wanted: Ints,
+    entries: Array,
+    scratch: tuple[Floats, Ints, Ints],
 ) -> None:
     """`traceback` with random slots, for samples `first` onwards: table t's entries go to `entries[wanted[t]]`.
 
@@ -188,7 +242,9 @@ def sample(
                 stamps[cached], total = entry, 0.0
                 inverse = number.inverse(number.load(tables.values, program.offsets[step.table] + entry))
                 for slot in range(step.slots):
-                    total += number.result(number.times(_product(number, program, tables, step, repeat, slot, row), inverse))
+                    total += number.result(
+                        number.times(_product(number, program, tables, step, repeat, slot, row), inverse)
+                    )
                     cumulative[sums + slot] = total
             slot = draw(step_key, first + member, cumulative, sums, sums + step.slots) - sums
             chosen[0, np.uint64(member)], chosen[1, np.uint64(member)] = repeat, slot * step.stride + row
@@ -197,4 +253,6 @@ def sample(
             if wanted[table] >= 0:
                 out, outer = entries[wanted[table]], step.outer + which * step.repeats
                 for member in range(np.uint64(count)):
-                    out[member] = _at(program.indices, outer + chosen[0, member]) + _at(program.indices, inner + chosen[1, member])
+                    out[member] = _at(program.indices, outer + chosen[0, member]) + _at(
+                        program.indices, inner + chosen[1, member]
+                    )

@@ -39,7 +39,9 @@ class Leaves:
         self.offsets = np.fromiter(itertools.accumulate(lengths, initial=0), np.int64)
         counts = np.fromiter(map(len, tables), np.int64)
         self._values = np.concatenate(tables)
-        self._targets = np.repeat(self.offsets[owners] - counts.cumsum() + counts, counts) + np.arange(len(self._values))
+        self._targets = np.repeat(self.offsets[owners] - counts.cumsum() + counts, counts) + np.arange(
+            len(self._values)
+        )
         self._features = np.repeat(features, counts) % (len(model.features) + 1)
         self._feature_count = len(model.features)
 
@@ -47,7 +49,9 @@ class Leaves:
         """The leaves' entries when each feature, and last the unweighted tables, count with these `weights`."""
         factors = weights[self._features]
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.bincount(self._targets, np.where(factors == 0, 0.0, self._values * factors), self.offsets[-1])
+            return np.bincount(
+                self._targets, np.where(factors == 0, 0.0, self._values * factors), self.offsets[-1]
+            )
 
     def log_weights(self, weights: Floats) -> Floats:
         logs = self.weighted_sum(weights)
@@ -59,4 +63,6 @@ class Leaves:
     def feature_sums(self, shares: Floats) -> Floats:
         """For each feature, the sum of its terms' entries times their `shares`."""
         terms = self._features < self._feature_count
-        return np.bincount(self._features[terms], self._values[terms] * shares[self._targets[terms]], self._feature_count)
+        return np.bincount(
+            self._features[terms], self._values[terms] * shares[self._targets[terms]], self._feature_count
+        )

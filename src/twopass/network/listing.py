@@ -16,7 +16,9 @@ from twopass.network.samples import Samples
 class AssignmentListing(Listing):
     def __init__(self, model: Model, weights: Floats, observed: Mapping[int, int]) -> None:
         self._model, self._weights, self._observed = model, weights.tolist(), observed
-        self._options = [[observed[index]] if index in observed else range(size) for index, size in enumerate(model.sizes)]
+        self._options = [
+            [observed[index]] if index in observed else range(size) for index, size in enumerate(model.sizes)
+        ]
 
     def size(self) -> float:
         return math.prod(float(len(options)) for options in self._options) * len(self._options)
@@ -39,8 +41,12 @@ class AssignmentListing(Listing):
         return totals
 
     def along(self, direction: Any, structure: dict[Any, Any]) -> float:
-        return math.fsum(row[self._model.by_name[name].position(structure[name])] for name, row in direction.items())
+        return math.fsum(
+            row[self._model.by_name[name].position(structure[name])] for name, row in direction.items()
+        )
 
     def collect(self, structures: list[dict[Any, Any]]) -> Samples:
-        positions = np.array([self._model.complete_positions(structure) for structure in structures], np.int64)
+        positions = np.array(
+            [self._model.complete_positions(structure) for structure in structures], np.int64
+        )
         return Samples(self._model, positions.reshape(len(structures), len(self._options)).T)

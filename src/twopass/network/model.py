@@ -53,7 +53,9 @@ def find(variables: Mapping[Hashable, Variable], name: Any) -> Variable:
 class Model:
     """A network as it stood at one moment."""
 
-    def __init__(self, variables: Mapping[Hashable, Variable], factors: Iterable[Factor], features: Iterable[Hashable]) -> None:
+    def __init__(
+        self, variables: Mapping[Hashable, Variable], factors: Iterable[Factor], features: Iterable[Hashable]
+    ) -> None:
         self.by_name, self.variables = dict(variables), tuple(variables.values())
         self.factors, self.features = tuple(factors), tuple(features)
         self.sizes = [len(variable.domain) for variable in self.variables]
@@ -73,7 +75,9 @@ class Model:
         return [given[index] for index in range(len(given))]
 
     def assignment(self, positions: Iterable[int]) -> dict[Any, Any]:
-        return {variable.name: variable.domain[at] for variable, at in zip(self.variables, positions, strict=True)}
+        return {
+            variable.name: variable.domain[at] for variable, at in zip(self.variables, positions, strict=True)
+        }
 
     def feature_values(self, positions: Array) -> Floats:
         """[features + 1, n] for `positions` [variables, n]. The last row is the unweighted part of the score."""

@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from twopass.core.checks import Floats, check_finite, check_scores, floats, frozen, logs_of, refuse, unknown, whole_number
+from twopass.core.checks import (
+    Floats,
+    check_finite,
+    check_scores,
+    floats,
+    frozen,
+    logs_of,
+    refuse,
+    unknown,
+    whole_number,
+)
 from twopass.core.errors import InputError
 from twopass.core.files import DEFAULT_ENCODING, FilePath
 from twopass.core.memory import require_memory
@@ -82,7 +92,9 @@ class Network:
 
     def variables(self, prefix: str, count: int, domain: Domain) -> list[Variable]:
         """Add `count` variables with one domain, named `prefix` followed by 0, 1, ..."""
-        return self._add_variables([f"{prefix}{index}" for index in range(whole_number("count", count))], domain)
+        return self._add_variables(
+            [f"{prefix}{index}" for index in range(whole_number("count", count))], domain
+        )
 
     def constrain(self, scope: Scope, allowed: Table) -> None:
         """Forbid the values of `scope` for which `allowed` is false."""
@@ -121,10 +133,16 @@ class Network:
         `order` is the order in which to eliminate variables; by default one is searched for that keeps
         the tables small. Later changes to the network do not reach the result.
         """
-        plans = self._plans = self._plans or Plans(Model(self._variables, self._factors, self._feature_numbers))
-        weights = np.array([*self._changed_weights({} if feature_weights is None else feature_weights).values(), 1.0])
+        plans = self._plans = self._plans or Plans(
+            Model(self._variables, self._factors, self._feature_numbers)
+        )
+        weights = np.array(
+            [*self._changed_weights({} if feature_weights is None else feature_weights).values(), 1.0]
+        )
         observed = plans.model.positions("evidence", {} if evidence is None else evidence)
-        return NetworkDistribution(plans, weights, observed, None if order is None else self._checked_order(order, observed))
+        return NetworkDistribution(
+            plans, weights, observed, None if order is None else self._checked_order(order, observed)
+        )
 
     def _add_variables(self, names: list[Hashable], domain: Domain) -> list[Variable]:
         values = _checked_domain(domain)
@@ -148,8 +166,14 @@ class Network:
         shape = tuple([len(variable.domain) for variable in variables])
         try:
             if callable(given):
-                require_memory(48 * math.prod(shape), f"tabulating this {kind}", "split it into parts over fewer variables")
-                results = itertools.starmap(given, itertools.product(*(variable.domain for variable in variables)))
+                require_memory(
+                    48 * math.prod(shape),
+                    f"tabulating this {kind}",
+                    "split it into parts over fewer variables",
+                )
+                results = itertools.starmap(
+                    given, itertools.product(*(variable.domain for variable in variables))
+                )
                 table = floats("table", list(results), (math.prod(shape),)).reshape(shape)
             else:
                 table = floats("table", given, shape)
@@ -173,7 +197,9 @@ class Network:
 
     def _changed_weights(self, changes: Mapping[Any, float]) -> dict[Hashable, float]:
         if not isinstance(changes, Mapping):
-            raise InputError(f"feature_weights must map features to numbers, not be a {type(changes).__name__}")
+            raise InputError(
+                f"feature_weights must map features to numbers, not be a {type(changes).__name__}"
+            )
         weights = dict(self._feature_weights)
         for feature, weight in changes.items():
             if feature not in weights:
@@ -201,11 +227,17 @@ def _checked_domain(domain: Domain) -> tuple[Hashable, ...]:
     if isinstance(domain, set | frozenset):
         raise InputError("a domain needs an order, which a set lacks; pass sorted(domain)")
     values = tuple(domain.tolist() if isinstance(domain, np.ndarray) else domain)
-    if not values or not all(isinstance(value, Hashable) for value in values) or len(set(values)) < len(values):
+    if (
+        not values
+        or not all(isinstance(value, Hashable) for value in values)
+        or len(set(values)) < len(values)
+    ):
         raise InputError(f"a domain must list one or more distinct, hashable values, not {domain!r}")
     return values
 
 
 def _constraint_logs(name: str, table: Floats) -> Floats:
-    refuse(name, table, (table != 0) & (table != 1), "a constraint is true or false, and weights go in factor()")
+    refuse(
+        name, table, (table != 0) & (table != 1), "a constraint is true or false, and weights go in factor()"
+    )
     return np.where(table == 1, 0.0, -np.inf)

@@ -38,12 +38,20 @@ def search_order(sizes: Ints, edges: Ints) -> Ints:
     best, best_cost, effort, attempt = np.arange(count), math.inf, 0, 0
     while count and (attempt == 0 or effort < min(best_cost * _EFFORT_PER_ENTRY, _MOST_EFFORT)):
         links, keys = np.empty((room, 2), np.int64), np.zeros(1 << room.bit_length(), np.int64)
-        graph = _Graph(bits, np.full(count, -1), links, keys, np.zeros(2, np.int64), bits.copy(), np.zeros(count))
-        order, scores, winners = np.empty(count, np.int64), np.full(leaves, np.inf), np.tile(np.arange(leaves), 2)
+        graph = _Graph(
+            bits, np.full(count, -1), links, keys, np.zeros(2, np.int64), bits.copy(), np.zeros(count)
+        )
+        order, scores, winners = (
+            np.empty(count, np.int64),
+            np.full(leaves, np.inf),
+            np.tile(np.arange(leaves), 2),
+        )
         # First the two classic rules, least fill and smallest table; then noisy blends of them.
         size_weight = (1e-3, 1e3, 1e-3, 0.3, 1.0)[attempt if attempt < 2 else 2 + attempt % 3]
         rule = (size_weight, 0.0 if attempt < 2 else 0.4, attempt)
-        cost = _greedy(graph, edges, rule, best_cost, scores, winners, np.empty((2, MOST_BITS + 2), np.int64), order)
+        cost = _greedy(
+            graph, edges, rule, best_cost, scores, winners, np.empty((2, MOST_BITS + 2), np.int64), order
+        )
         effort += int(graph.counts[1]) + 30 * count + 20_000
         if cost == _NO_ROOM:
             room *= 4
@@ -56,7 +64,14 @@ def search_order(sizes: Ints, edges: Ints) -> Ints:
 
 @kernel
 def _greedy(
-    graph: _Graph, edges: Ints, rule: tuple[float, float, int], bound: float, scores: Floats, winners: Ints, lists: Ints, order: Ints
+    graph: _Graph,
+    edges: Ints,
+    rule: tuple[float, float, int],
+    bound: float,
+    scores: Floats,
+    winners: Ints,
+    lists: Ints,
+    order: Ints,
 ) -> float:
     """Eliminate the variable of least score until none is left. Returns the summed table size.
 
@@ -161,7 +176,9 @@ def _measure_fill(graph: _Graph, variable: int, scratch: Ints) -> None:
 
 
 @subroutine
-def _rank(graph: _Graph, variable: int, rule: tuple[float, float, int], scores: Floats, winners: Ints) -> None:
+def _rank(
+    graph: _Graph, variable: int, rule: tuple[float, float, int], scores: Floats, winners: Ints
+) -> None:
     size_weight, noise, key = rule
     jitter = 1 + noise * np.int64(stream(key, variable) >> np.uint64(11)) * 2.0**-53
     size = graph.size[variable]

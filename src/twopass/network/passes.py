@@ -25,7 +25,9 @@ class Messages:
         self._plan, self._program = plan, plan.program
         if not (number == Scaled() and self._sum_scaled(logs)):
             self._log_scale = 0.0
-            self._sum(Wide(dual=number.dual) if number.guarded else number, logs, tangents, np.empty(0), np.empty(0))
+            self._sum(
+                Wide(dual=number.dual) if number.guarded else number, logs, tangents, np.empty(0), np.empty(0)
+            )
 
     def _sum_scaled(self, logs: Floats) -> bool:
         offsets = self._plan.leaves.offsets
@@ -38,13 +40,18 @@ class Messages:
         self._log_scale = float(tops.sum() - np.log(self._tables.scales[len(tops) : -1]).sum())
         return True
 
-    def _sum(self, number: Number, logs: Floats, tangents: Floats | None, scales: Floats, lowest: Floats) -> bool:
+    def _sum(
+        self, number: Number, logs: Floats, tangents: Floats | None, scales: Floats, lowest: Floats
+    ) -> bool:
         self.number = number
         bounds = np.full((2, len(self._program.offsets) - 1), np.inf)
         bounds[:, : len(scales)] = scales, lowest
         self._tables = kernels.Tables(self._allocate(number), *bounds)
         self._tables.values[:, : len(logs)] = lifted(number, logs, tangents)
-        return all(kernels.up(number.with_lanes(LANES), self._program, self._tables, *call) for call in self._plan.calls)
+        return all(
+            kernels.up(number.with_lanes(LANES), self._program, self._tables, *call)
+            for call in self._plan.calls
+        )
 
     def _allocate(self, number: Number) -> Floats:
         entries = int(self._program.offsets[-1])
@@ -67,7 +74,9 @@ class Messages:
 
     def first_dead_table(self) -> int:
         """In max numbers, the first table that is zero throughout."""
-        return int(np.argmin(np.maximum.reduceat(self._tables.values[0], self._program.offsets[:-1]) > -np.inf))
+        return int(
+            np.argmin(np.maximum.reduceat(self._tables.values[0], self._program.offsets[:-1]) > -np.inf)
+        )
 
     def traceback(self, forced: Ints, with_scores: bool = False) -> tuple[Ints, Floats, Ints]:
         """In max numbers: the choices, what each slot offered if asked for, and the free variables' positions."""
@@ -92,7 +101,11 @@ class Messages:
             start, stop = span
             entries = np.zeros((kept, stop - start), np.uint32)
             cached = min(_CACHED_ROWS, 1 << (stop - start).bit_length())
-            scratch = np.empty(cached * shapes[:, 0].max()), np.empty(cached, np.int64), np.empty((2, stop - start), np.int64)
+            scratch = (
+                np.empty(cached * shapes[:, 0].max()),
+                np.empty(cached, np.int64),
+                np.empty((2, stop - start), np.int64),
+            )
             kernels.sample(number, self._program, self._tables, key, start, wanted, entries, scratch)
             positions[free, start:stop] = entries[: len(free)]
 

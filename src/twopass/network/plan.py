@@ -44,7 +44,11 @@ class Plan:
     def __init__(self, model: Model, observed: Mapping[int, int], order: Sequence[int] | None) -> None:
         self._model, self.leaves = model, Leaves(model, observed)
         leaves = self.leaves
-        self.order = self._search() if order is None else [variable for variable in order if variable not in leaves.fixed]
+        self.order = (
+            self._search()
+            if order is None
+            else [variable for variable in order if variable not in leaves.fixed]
+        )
         self._rank = {variable: rank for rank, variable in enumerate(self.order)}
         self._steps: list[tuple[Tile, list[int]]] = []
         self._tiles: dict[Hashable, Tile | None] = {}
@@ -79,7 +83,9 @@ class Plan:
 
     def _search(self) -> list[int]:
         free = np.array(self.leaves.free, np.int64)
-        edges = [pair for scope in self.leaves.scopes[len(free) :] for pair in itertools.combinations(scope, 2)]
+        edges = [
+            pair for scope in self.leaves.scopes[len(free) :] for pair in itertools.combinations(scope, 2)
+        ]
         compact = np.searchsorted(free, np.array(edges, np.int64).reshape(-1, 2))
         return free[search_order(np.array(self._model.sizes, np.int64)[free], compact)].tolist()
 
@@ -116,21 +122,37 @@ class Plan:
             shape = tuple(self._model.sizes[variable] for variable in table.scope)
             mask = allowed[offset : offset + math.prod(shape)]
             if shape and not mask.all():
-                table.support = shared.setdefault((shape, mask.tobytes()), Support(shape, np.flatnonzero(mask)))
+                table.support = shared.setdefault(
+                    (shape, mask.tobytes()), Support(shape, np.flatnonzero(mask))
+                )
                 constraints.setdefault(table.scope[0], []).append(table)
         return constraints
 
     def _is_listed(self, table: _Table) -> bool:
         return table.support is not None and table.number >= len(self.leaves.scopes)
 
-    def _listed(self, cluster: tuple[int, ...], inputs: list[_Table], constraints: dict[int, list[_Table]]) -> _Table | None:
+    def _listed(
+        self, cluster: tuple[int, ...], inputs: list[_Table], constraints: dict[int, list[_Table]]
+    ) -> _Table | None:
         """A step over the valid assignments only, if they are few enough."""
         axis_of = {variable: axis for axis, variable in enumerate(cluster)}
         shape = tuple(self._model.sizes[variable] for variable in cluster)
         # A constraint that a later cluster will apply can already rule assignments out here.
-        later = [table for variable in cluster[1:] for table in constraints.get(variable, ()) if set(table.scope) <= set(cluster[1:])]
-        restrictions = [Restriction(tuple(map(axis_of.__getitem__, t.scope)), t.support) for t in inputs + later if t.support]
-        forms = [(tuple(map(axis_of.__getitem__, t.scope)), t.support if self._is_listed(t) else None) for t in inputs]
+        later = [
+            table
+            for variable in cluster[1:]
+            for table in constraints.get(variable, ())
+            if set(table.scope) <= set(cluster[1:])
+        ]
+        restrictions = [
+            Restriction(tuple(map(axis_of.__getitem__, t.scope)), t.support)
+            for t in inputs + later
+            if t.support
+        ]
+        forms = [
+            (tuple(map(axis_of.__getitem__, t.scope)), t.support if self._is_listed(t) else None)
+            for t in inputs
+        ]
         key = (shape, tuple(restrictions), tuple(forms))
         if key not in self._tiles:
             size = math.prod(shape)
@@ -155,7 +177,9 @@ class Plan:
         if (size := math.prod(shape)) > _LARGE_CLUSTER:
             self._require(8 * size // shape[0])
             if size // shape[0] >> 32:
-                raise TooLargeError(f"a table of {size // shape[0]:,} entries is beyond the limit of 2**32; {WAY_OUT}")
+                raise TooLargeError(
+                    f"a table of {size // shape[0]:,} entries is beyond the limit of 2**32; {WAY_OUT}"
+                )
             if len(inputs) > 2 or variable is not None:
                 inputs = self._grouped(inputs, size, set(scope[len(scope) - tiles.vector_axes(shape[1:]) :]))
         axis_of = {other: axis for axis, other in enumerate((variable, *scope))}
@@ -199,7 +223,11 @@ class Plan:
 
     def _require(self, size: float) -> None:
         if self._bytes + size > 2**24:
-            require_memory(self._bytes + size, f"this network, with {max(map(len, self.clusters))} variables in a cluster,", WAY_OUT)
+            require_memory(
+                self._bytes + size,
+                f"this network, with {max(map(len, self.clusters))} variables in a cluster,",
+                WAY_OUT,
+            )
 
 
 class Plans:

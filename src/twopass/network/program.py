@@ -29,7 +29,10 @@ def assemble(leaf_offsets: Ints, steps: list[tuple[Tile, list[int]]]) -> Program
     """`steps` are each a tile and the numbers of its input tables."""
     packed = {tile: tile.packed() for tile in dict.fromkeys(tile for tile, _ in steps)}
     starts = itertools.accumulate(map(len, packed.values()), initial=0)
-    rows = {tile: (tile.slots, tile.rows, tile.repeats, tile.stride, start) for tile, start in zip(packed, starts, strict=False)}
+    rows = {
+        tile: (tile.slots, tile.rows, tile.repeats, tile.stride, start)
+        for tile, start in zip(packed, starts, strict=False)
+    }
     shapes = np.array([rows[tile] for tile, _ in steps])
     return Program(
         np.append(leaf_offsets, leaf_offsets[-1] + (shapes[:, 1] * shapes[:, 2]).cumsum()),
@@ -43,9 +46,14 @@ def assemble(leaf_offsets: Ints, steps: list[tuple[Tile, list[int]]]) -> Program
 def short_calls(program: Program) -> list[tuple[int, int, int, int]]:
     """The program cut into (first step, stop, first repeat, stop), so that Ctrl-C is never kept waiting."""
     work = program.shapes[:, :3].prod(axis=1) * np.diff(program.first_input)
-    large, filled = np.flatnonzero(work > _ENTRIES_PER_CALL), np.flatnonzero(np.diff(work.cumsum() // _ENTRIES_PER_CALL))
+    large, filled = (
+        np.flatnonzero(work > _ENTRIES_PER_CALL),
+        np.flatnonzero(np.diff(work.cumsum() // _ENTRIES_PER_CALL)),
+    )
     calls = []
-    for start, stop in itertools.pairwise(sorted({0, len(work), *large.tolist(), *(large + 1).tolist(), *filled.tolist()})):
+    for start, stop in itertools.pairwise(
+        sorted({0, len(work), *large.tolist(), *(large + 1).tolist(), *filled.tolist()})
+    ):
         repeats = int(program.shapes[start:stop, 2].max())
         size = max(1, repeats * _ENTRIES_PER_CALL // int(work[start])) if stop == start + 1 else repeats
         calls += [(start, stop, first, first + size) for first in range(0, repeats, size)]

@@ -24,7 +24,9 @@ class Restriction(NamedTuple):
     support: Support
 
 
-def encode(digits: Sequence[Array] | dict[int, Array], axes: Sequence[int], shape: Sequence[int], count: int) -> Ints:
+def encode(
+    digits: Sequence[Array] | dict[int, Array], axes: Sequence[int], shape: Sequence[int], count: int
+) -> Ints:
     """Each assignment's flat index in a table over `axes` of a cluster of this `shape`."""
     codes = np.zeros(count, np.int64)
     for axis in axes:
@@ -41,18 +43,26 @@ def _decode(codes: Ints, axes: Sequence[int], shape: Sequence[int]) -> dict[int,
     return digits
 
 
-def join(shape: tuple[int, ...], restrictions: Sequence[Restriction], limit: float, require: Callable[[int], None]) -> dict[int, Array] | None:
+def join(
+    shape: tuple[int, ...], restrictions: Sequence[Restriction], limit: float, require: Callable[[int], None]
+) -> dict[int, Array] | None:
     """The assignments that every restriction allows, as a column for each axis; `None` past `limit` of them.
 
     `require(count)` may refuse each longer list before it is made.
     """
     covered = {axis for axes, _ in restrictions for axis in axes}
-    free = [Restriction((axis,), Support((size,), np.arange(size))) for axis, size in enumerate(shape) if axis not in covered]
+    free = [
+        Restriction((axis,), Support((size,), np.arange(size)))
+        for axis, size in enumerate(shape)
+        if axis not in covered
+    ]
     waiting, count = [*restrictions, *free], 1
     digits: dict[int, Array] = {}
 
     def growth(restriction: Restriction) -> float:
-        return len(restriction.support.codes) / math.prod(shape[axis] for axis in restriction.axes if axis in digits)
+        return len(restriction.support.codes) / math.prod(
+            shape[axis] for axis in restriction.axes if axis in digits
+        )
 
     while waiting:
         axes, support = waiting.pop(min(range(len(waiting)), key=lambda index: growth(waiting[index])))

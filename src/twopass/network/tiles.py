@@ -21,7 +21,9 @@ _LEAST_ROWS, _TILE_ROWS = 32, 256
 
 
 class Tile:
-    def __init__(self, inner: Array, outer: Array, modes: Sequence[int], support: Support | None = None) -> None:
+    def __init__(
+        self, inner: Array, outer: Array, modes: Sequence[int], support: Support | None = None
+    ) -> None:
         self.inputs, self.slots, self.rows = inner.shape
         self.repeats, self.support = outer.shape[1], support
         self._inner, self._outer, self._modes = inner, outer, modes
@@ -33,7 +35,9 @@ class Tile:
     def packed(self) -> Array:
         """Modes, then `outer`, then `inner` with its last row repeated up to `stride`."""
         inner = self._inner.take(np.arange(self.stride), axis=2, mode="clip")
-        return np.concatenate([self._modes, self._outer.ravel(), inner.ravel()], dtype=np.uint32, casting="unsafe")
+        return np.concatenate(
+            [self._modes, self._outer.ravel(), inner.ravel()], dtype=np.uint32, casting="unsafe"
+        )
 
     def scatter(self, dead: int) -> "Tile":
         """A listed step with a row for every assignment, as a dense step needs its inputs."""
@@ -67,21 +71,31 @@ def dense_tile(shape: tuple[int, ...], inputs: Sequence[tuple[int, ...]]) -> Til
         for axis in reversed(axes):
             row[axis], stride = stride, stride * shape[axis]
         strides.append(row)
-    split, vector = len(shape) - tile_axes(shape[1:]), tuple(range(len(shape) - vector_axes(shape[1:]), len(shape)))
-    modes = [SAME if set(axes).isdisjoint(vector) else ADJACENT if axes[-len(vector) :] == vector else SCATTERED for axes in inputs]
+    split, vector = (
+        len(shape) - tile_axes(shape[1:]),
+        tuple(range(len(shape) - vector_axes(shape[1:]), len(shape))),
+    )
+    modes = [
+        SAME if set(axes).isdisjoint(vector) else ADJACENT if axes[-len(vector) :] == vector else SCATTERED
+        for axes in inputs
+    ]
     matrix = np.array(strides)
 
     def offsets(axes: Sequence[int]) -> Ints:
         table = np.zeros((len(inputs), 1), np.int64)
         for axis in reversed(axes):
-            table = (matrix[:, axis, None, None] * np.arange(shape[axis])[:, None] + table[:, None]).reshape(len(inputs), -1)
+            table = (matrix[:, axis, None, None] * np.arange(shape[axis])[:, None] + table[:, None]).reshape(
+                len(inputs), -1
+            )
         return table
 
     inner = offsets([0, *range(split, len(shape))]).reshape(len(inputs), shape[0], -1)
     return Tile(inner, offsets(range(1, split)), modes)
 
 
-def listed_tile(shape: tuple[int, ...], digits: dict[int, Array], inputs: Sequence[tuple[tuple[int, ...], Support | None]]) -> Tile:
+def listed_tile(
+    shape: tuple[int, ...], digits: dict[int, Array], inputs: Sequence[tuple[tuple[int, ...], Support | None]]
+) -> Tile:
     """Sum out axis 0 over the assignments in `digits`. Input 0 is that variable's own leaf.
 
     An input with a support stores only those entries; one without is dense.
@@ -97,7 +111,12 @@ def listed_tile(shape: tuple[int, ...], digits: dict[int, Array], inputs: Sequen
     for table, (axes, support) in zip(inner, inputs, strict=True):
         codes = encode(digits, axes, shape, count)
         table[slot, row] = np.searchsorted(support.codes, codes) if support else codes
-    return Tile(inner, np.zeros((len(inputs), 1), np.int64), [SCATTERED] * len(inputs), Support(shape[1:], separator[starts]))
+    return Tile(
+        inner,
+        np.zeros((len(inputs), 1), np.int64),
+        [SCATTERED] * len(inputs),
+        Support(shape[1:], separator[starts]),
+    )
 
 
 def _empty_listing(inputs: int, slots: int, rows: int, dead: int) -> Array:

@@ -34,7 +34,9 @@ class _Words:
     def integer(self, what: str, low: int = 0, high: float = math.inf) -> int:
         word = self.words[self.at] if self.at < len(self.words) else ""
         if not (word.isdecimal() and len(word) < 20 and low <= int(word) <= high):
-            limits = f"{low}" if low == high else f"at least {low}" if high == math.inf else f"{low} to {high}"
+            limits = (
+                f"{low}" if low == high else f"at least {low}" if high == math.inf else f"{low} to {high}"
+            )
             raise self.expected(f"{what} ({limits})", self.at)
         self.at += 1
         return int(word)
@@ -68,11 +70,16 @@ def read_model(path: FilePath, encoding: str) -> tuple[list[int], list[tuple[tup
     if not words.words or words.words[0].upper() not in ("MARKOV", "BAYES"):
         raise words.expected("MARKOV or BAYES, which begins a UAI model", 0)
     words.at = 1
-    sizes = [words.integer(f"the size of variable {index}", 1) for index in range(words.integer("the number of variables"))]
+    sizes = [
+        words.integer(f"the size of variable {index}", 1)
+        for index in range(words.integer("the number of variables"))
+    ]
     scopes = []
     for index in range(words.integer("the number of factors")):
         arity = words.integer(f"the number of variables in factor {index}", 0, _MOST_AXES)
-        scopes.append(tuple(words.integer(f"a variable of factor {index}", 0, len(sizes) - 1) for _ in range(arity)))
+        scopes.append(
+            tuple(words.integer(f"a variable of factor {index}", 0, len(sizes) - 1) for _ in range(arity))
+        )
     factors = []
     for index, scope in enumerate(scopes):
         shape = [sizes[variable] for variable in scope]

@@ -41,7 +41,14 @@ def contract(edges: EdgeList, count: int, nodes: int, chosen: Array, partial: bo
 
 @kernel
 def _rounds(
-    edges: EdgeList, count: int, nodes: int, chosen: Array, partial: bool, lightest: Array, hook: Array, label: Array
+    edges: EdgeList,
+    count: int,
+    nodes: int,
+    chosen: Array,
+    partial: bool,
+    lightest: Array,
+    hook: Array,
+    label: Array,
 ) -> tuple[int, int, bool]:
     first, second, weight, ids = edges
     visits = 0

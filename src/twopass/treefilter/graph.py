@@ -6,15 +6,16 @@ from twopass.core.checks import Array, Floats, Ints
 from twopass.core.compile import kernel
 from twopass.core.threads import spans
 from twopass.treefilter.boruvka import EdgeList, contract
-from twopass.treefilter.grid import STRIP_NODES
-from twopass.treefilter.rooting import Forest, root_forest
+from twopass.treefilter.rooting import STRIP_NODES, Forest, root_forest
 
 
 def graph_forest(ends: Ints, lengths: Floats, nodes: int) -> Forest:
     """`ends` is [edges, 2]. Loops are ignored."""
     ids = np.flatnonzero(ends[:, 0] != ends[:, 1]).astype(np.uint32)
     # abs() because the bits of -0.0 would sort last.
-    edges = EdgeList(ends[ids, 0].astype(np.uint32), ends[ids, 1].astype(np.uint32), abs(lengths[ids]).view(np.uint64), ids)
+    edges = EdgeList(
+        ends[ids, 0].astype(np.uint32), ends[ids, 1].astype(np.uint32), abs(lengths[ids]).view(np.uint64), ids
+    )
     chosen = np.zeros(len(ends), np.uint8)
     contract(edges, len(ids), nodes, chosen, partial=False)
     in_tree = chosen.view(np.bool_)

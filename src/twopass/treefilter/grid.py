@@ -10,28 +10,31 @@ import numpy as np
 
 from twopass.core.checks import Array, Floats
 from twopass.core.compile import kernel
+from twopass.core.memory import borrowed
 from twopass.core.threads import parallel_map, spans
 from twopass.treefilter.boruvka import EdgeList, contract, number_components
 from twopass.treefilter.metrics import Metric, measure
-from twopass.treefilter.rooting import Forest, root_forest
+from twopass.treefilter.rooting import LIGHT_NODES, STRIP_NODES, Forest, root_forest
 
 Axes = tuple[int, ...]
 
-STRIP_NODES = 2**15
-_STRIP_SLABS = 64
+_STRIP_SLABS = 128
 _LARGEST_STRIP = 2**22
 
 
-def grid_forest(pixels: Array, shape: Axes, metric: str, scale: float, unit: float, mask: Array | None) -> Forest:
+def grid_forest(
+    pixels: Array, shape: Axes, metric: str, scale: float, unit: float, mask: Array | None
+) -> Forest:
     """`pixels` is [nodes, channels]. Distances are taken between pixels times `scale`, and reported times `unit`."""
     (count, channels), flat = pixels.shape, pixels.reshape(-1)
     shape = tuple(size for size in shape if size > 1) or (1,)
     strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     origins = tuple(strides[0] + axis * count for axis in range(len(shape)))
     slabs = max(STRIP_NODES // strides[0], min(_STRIP_SLABS, _LARGEST_STRIP // strides[0]), 1)
-    strips = spans(count, slabs * strides[0])
+    strips, parts = spans(count, slabs * strides[0]), spans(count, -(-LIGHT_NODES // strides[0]) * strides[0])
     # Sums of squares of bytes are whole numbers that a float32 holds exactly.
-    weights = np.empty(origins[-1] + count, np.float32 if pixels.itemsize == 1 and channels <= 256 else np.float64)
+    dtype = np.float32 if pixels.itemsize == 1 and channels <= 256 else np.float64
+    weights = borrowed("tree", origins[-1] + count).view(dtype)[: origins[-1] + count]
     weights[: origins[0]] = np.inf
     chosen, kind = np.zeros(len(weights), np.uint8), Metric.named(metric, channels)
 
@@ -39,30 +42,49 @@ def grid_forest(pixels: Array, shape: Axes, metric: str, scale: float, unit: flo
         start, stop = strip
         for size, stride, origin in zip(shape, strides, origins, strict=True):
             out, inside = weights[origin + start : origin + stop], max(min(stop, count - stride) - start, 0)
-            measure(kind, flat[start * channels :], flat[(start + stride) * channels :], channels, scale, out[:inside])
+            measure(
+                kind,
+                flat[start * channels :],
+                flat[(start + stride) * channels :],
+                channels,
+                scale,
+                out[:inside],
+            )
             if mask is not None:
                 out[:inside][~(mask[start:][:inside] & mask[start + stride :][:inside])] = np.inf
             out[inside:] = np.inf
             if stride != strides[0]:
                 out.reshape(-1, size, stride)[:, -1] = np.inf
 
-    parallel_map(weigh, strips)
-    _join_strips(parallel_map(lambda strip: _contract_strip(weights, chosen, strides, origins, *strip), strips), chosen)
+    parallel_map(weigh, parts)
+    _join_strips(
+        parallel_map(lambda strip: _contract_strip(weights, chosen, strides, origins, *strip), strips), chosen
+    )
     degree, parent, lengths = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
-    parallel_map(lambda strip: _link(chosen, strides, origins, *strip, degree, parent), strips)
+    parallel_map(lambda strip: _link(chosen, strides, origins, *strip, degree, parent), parts)
     orders, backbone = root_forest(degree, parent, strips)
     root = metric == "euclidean"
-    parallel_map(lambda strip: _lengths(weights, parent, strides, origins, *strip, root, unit, lengths), strips)
+    parallel_map(
+        lambda strip: _lengths(weights, parent, strides, origins, *strip, root, unit, lengths), parts
+    )
     return Forest(parent, lengths, strips, orders, backbone)
 
 
-def _contract_strip(weights: Array, chosen: Array, strides: Axes, origins: Axes, start: int, stop: int) -> tuple[EdgeList, int, int]:
+def _contract_strip(
+    weights: Array, chosen: Array, strides: Axes, origins: Axes, start: int, stop: int
+) -> tuple[EdgeList, int, int]:
     """What is left of a strip: its edges, its components, and how many edges come first and lead back."""
     size = stop - start
     room = len(strides) * size + strides[0] + 1
-    (first, second, ids), weight = np.empty((3, room), np.uint32), np.empty(room, weights.dtype)
+    memory = borrowed("strip", 3 * room)
+    weight, (first, second, ids, _) = (
+        memory[:room].view(weights.dtype),
+        memory[room:].view(np.uint32).reshape(4, room),
+    )
     hook, label = np.empty((2, size + 1), np.uint32)
-    count, nodes, back = _first_round(weights, chosen, strides, origins, start, hook, label, EdgeList(first, second, weight, ids))
+    count, nodes, back = _first_round(
+        weights, chosen, strides, origins, start, hook, label, EdgeList(first, second, weight, ids)
+    )
     edges = EdgeList(first, second, weight.view(f"u{weight.itemsize}"), ids)
     count, nodes = contract(edges, count, nodes, chosen, partial=True)
     return EdgeList(*(column[:count].copy() for column in edges)), nodes, back
@@ -84,7 +106,14 @@ def _join_strips(parts: list[tuple[EdgeList, int, int]], chosen: Array) -> None:
 
 @kernel
 def _first_round(
-    weights: Array, chosen: Array, strides: Axes, origins: Axes, start: int, hook: Array, label: Array, edges: EdgeList
+    weights: Array,
+    chosen: Array,
+    strides: Axes,
+    origins: Axes,
+    start: int,
+    hook: Array,
+    label: Array,
+    edges: EdgeList,
 ) -> tuple[int, int, int]:
     """Borůvka's first round as a stencil, then the edges between its components in order of (pixel, axis)."""
     size, axes = len(hook) - 1, len(strides)
@@ -116,7 +145,10 @@ def _first_round(
     for pixel in range(size):
         own = label[pixel]
         for axis in range(axes):
-            edge, other = np.uint64(origins[axis] + start + pixel), label[np.uint64(min(pixel + strides[axis], size))]
+            edge, other = (
+                np.uint64(origins[axis] + start + pixel),
+                label[np.uint64(min(pixel + strides[axis], size))],
+            )
             value = weights[edge]
             first[kept], second[kept], weight[kept], ids[kept] = own, other, value, edge
             kept += np.uint64((own != other) & (value < np.inf))
@@ -124,7 +156,9 @@ def _first_round(
 
 
 @kernel
-def _link(chosen: Array, strides: Axes, origins: Axes, start: int, stop: int, degree: Array, neighbours: Array) -> None:
+def _link(
+    chosen: Array, strides: Axes, origins: Axes, start: int, stop: int, degree: Array, neighbours: Array
+) -> None:
     """Each pixel's degree in the tree, and the xor of its neighbours."""
     degree, neighbours = degree[start:stop], neighbours[start:stop]
     for pixel in range(stop - start):
@@ -140,7 +174,15 @@ def _link(chosen: Array, strides: Axes, origins: Axes, start: int, stop: int, de
 
 @kernel
 def _lengths(
-    weights: Array, parent: Array, strides: Axes, origins: Axes, start: int, stop: int, root: bool, unit: float, lengths: Floats
+    weights: Array,
+    parent: Array,
+    strides: Axes,
+    origins: Axes,
+    start: int,
+    stop: int,
+    root: bool,
+    unit: float,
+    lengths: Floats,
 ) -> None:
     parent, lengths = parent[start:stop], lengths[start:stop]
     for pixel in range(stop - start):
@@ -149,7 +191,13 @@ def _lengths(
         stride = strides[axis]
         ahead, behind = weights[origins[axis] + start :], weights[origins[axis] + start - stride :]
         for pixel in range(stop - start):
-            step, on, back = parent[pixel] - start - pixel, np.float64(ahead[pixel]), np.float64(behind[pixel])
-            lengths[pixel] += (on if step == stride else 0.0) + (back if (step == -stride) & (parent[pixel] >= 0) else 0.0)
+            step, on, back = (
+                parent[pixel] - start - pixel,
+                np.float64(ahead[pixel]),
+                np.float64(behind[pixel]),
+            )
+            lengths[pixel] += (on if step == stride else 0.0) + (
+                back if (step == -stride) & (parent[pixel] >= 0) else 0.0
+            )
     for pixel in range(stop - start):
         lengths[pixel] = (math.sqrt(lengths[pixel]) if root else lengths[pixel]) * unit

@@ -68,14 +68,34 @@ def down(number: Channels, order: Array, parent: Array, affinities: Floats, tabl
 
 
 @kernel
-def store(number: Channels, table: Floats, normalise: bool, first: int, count: int, start: int, stop: int, out: Array) -> None:
+def store(
+    number: Channels,
+    table: Floats,
+    normalise: bool,
+    first: int,
+    count: int,
+    start: int,
+    stop: int,
+    out: Array,
+) -> None:
     for node in range(start, stop):
         value = number.at(table, node)
-        number.write(out[np.uint64(node)], first, number.per_weight(value[0], value) if normalise else value[0], count)
+        number.write(
+            out[np.uint64(node)], first, number.per_weight(value[0], value) if normalise else value[0], count
+        )
 
 
 @kernel
-def load_gradient(number: Channels, upstream: Array, first: int, count: int, start: int, stop: int, totals: Floats, table: Floats) -> None:
+def load_gradient(
+    number: Channels,
+    upstream: Array,
+    first: int,
+    count: int,
+    start: int,
+    stop: int,
+    totals: Floats,
+    table: Floats,
+) -> None:
     """v = the derivative of the loss in `totals`, which is (K x, z), given that in y = K x / z."""
     for node in range(start, stop):
         total = number.at(totals, node)
@@ -86,7 +106,13 @@ def load_gradient(number: Channels, upstream: Array, first: int, count: int, sta
 
 @kernel
 def add_affinity_gradient(
-    number: Channels, parent: Array, affinities: Floats, tables: tuple[Floats, Floats, Floats, Floats], start: int, stop: int, out: Floats
+    number: Channels,
+    parent: Array,
+    affinities: Floats,
+    tables: tuple[Floats, Floats, Floats, Floats],
+    start: int,
+    stop: int,
+    out: Floats,
 ) -> None:
     """An edge carries what is below it on one side to what is above it on the other, in both directions."""
     sums, totals, gradient_sums, gradient_totals = tables
@@ -94,5 +120,9 @@ def add_affinity_gradient(
         if parent[node] >= 0:
             below, gradient_below = number.at(sums, node), number.at(gradient_sums, node)
             above = number.plus(number.at(totals, parent[node]), number.scale(below, -affinities[node]))
-            gradient_above = number.plus(number.at(gradient_totals, parent[node]), number.scale(gradient_below, -affinities[node]))
-            out[node] += number.total(number.plus(number.times(gradient_below, above), number.times(gradient_above, below)))[0]
+            gradient_above = number.plus(
+                number.at(gradient_totals, parent[node]), number.scale(gradient_below, -affinities[node])
+            )
+            out[node] += number.total(
+                number.plus(number.times(gradient_below, above), number.times(gradient_above, below))
+            )[0]

@@ -8,6 +8,9 @@ from twopass.core.checks import Array, Floats
 from twopass.core.compile import kernel
 from twopass.core.threads import parallel_map
 
+# The nodes in a strip, and in one part of a job that takes only a nanosecond for each.
+STRIP_NODES, LIGHT_NODES = 2**15, 2**18
+
 _BLOCK = 2**12
 _PEELED = -1
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from twopass.core.checks import Array, Floats
-from twopass.core.memory import aligned_empty, require_memory
+from twopass.core.memory import borrowed, require_memory
 from twopass.core.numbers import Scaled
 from twopass.core.threads import parallel_map, spans
 from twopass.treefilter import kernels
 from twopass.treefilter.kernels import Channels
-from twopass.treefilter.rooting import Forest
+from twopass.treefilter.rooting import LIGHT_NODES, Forest
 
 _WIDEST = 16
 _NODES_PER_CALL = 2**22
@@ -20,7 +20,8 @@ ForStrip = Callable[[int, int], object]
 
 def affinities_from(forest: Forest, sigma: float) -> Floats:
     out = np.empty(len(forest.parent))
-    parallel_map(lambda strip: kernels.exponentiate(Scaled(8), forest.lengths[slice(*strip)], sigma, out[slice(*strip)]), forest.strips)
+    parts = [slice(*span) for span in spans(len(out), LIGHT_NODES)]
+    parallel_map(lambda part: kernels.exponentiate(Scaled(8), forest.lengths[part], sigma, out[part]), parts)
     return out
 
 
@@ -30,7 +31,11 @@ def filtered(forest: Forest, affinities: Floats, x: Array, dtype: type) -> Array
 
     def run(first: int, count: int) -> None:
         _sweep(
-            number, forest, affinities, table, None,
+            number,
+            forest,
+            affinities,
+            table,
+            None,
             lambda *strip: kernels.load(number, x, first, count, *strip, table),
             lambda *strip: kernels.store(number, table, True, first, count, *strip, out),
         )
@@ -40,7 +45,9 @@ def filtered(forest: Forest, affinities: Floats, x: Array, dtype: type) -> Array
     return out
 
 
-def gradients(forest: Forest, affinities: Floats, x: Array, upstream: Array, dtype: type) -> tuple[Array, Floats]:
+def gradients(
+    forest: Forest, affinities: Floats, x: Array, upstream: Array, dtype: type
+) -> tuple[Array, Floats]:
     """The derivatives of sum(upstream * filtered) in `x` and in the affinities: two more sweeps."""
     number, groups, tables, out = _prepare(x, dtype, tables=4)
     sums, totals, gradient_sums, gradient_totals = tables
@@ -51,10 +58,24 @@ def gradients(forest: Forest, affinities: Floats, x: Array, upstream: Array, dty
             kernels.store(number, gradient_totals, False, first, count, start, stop, out)
             kernels.add_affinity_gradient(number, forest.parent, affinities, tables, start, stop, by_affinity)
 
-        _sweep(number, forest, affinities, totals, sums, lambda *strip: kernels.load(number, x, first, count, *strip, totals), None)
         _sweep(
-            number, forest, affinities, gradient_totals, gradient_sums,
-            lambda *strip: kernels.load_gradient(number, upstream, first, count, *strip, totals, gradient_totals),
+            number,
+            forest,
+            affinities,
+            totals,
+            sums,
+            lambda *strip: kernels.load(number, x, first, count, *strip, totals),
+            None,
+        )
+        _sweep(
+            number,
+            forest,
+            affinities,
+            gradient_totals,
+            gradient_sums,
+            lambda *strip: kernels.load_gradient(
+                number, upstream, first, count, *strip, totals, gradient_totals
+            ),
             finish,
         )
 
@@ -63,18 +84,35 @@ def gradients(forest: Forest, affinities: Floats, x: Array, upstream: Array, dty
     return out, by_affinity
 
 
-def _prepare(x: Array, dtype: type, tables: int) -> tuple[Channels, list[tuple[int, int]], tuple[Floats, ...], Array]:
+def _prepare(
+    x: Array, dtype: type, tables: int
+) -> tuple[Channels, list[tuple[int, int]], tuple[Floats, ...], Array]:
     """The vector type, the (first, count) of each group of channels, the tables and the output."""
     nodes, channels = x.shape
     lanes = min(_WIDEST, 1 << channels.bit_length())
     size = nodes * (8 * lanes * tables + np.dtype(dtype).itemsize * channels)
-    require_memory(size, f"filtering {nodes:,} nodes with {channels} channels", "filter fewer channels at a time, or a smaller image")
+    require_memory(
+        size,
+        f"filtering {nodes:,} nodes with {channels} channels",
+        "filter fewer channels at a time, or a smaller image",
+    )
     groups = [(start, stop - start) for start, stop in spans(channels, lanes - 1)]
-    return Channels(lanes), groups, tuple(aligned_empty(nodes * lanes) for _ in range(tables)), np.empty(x.shape, dtype)
+    return (
+        Channels(lanes),
+        groups,
+        tuple(borrowed("tree", tables * nodes * lanes).reshape(tables, -1)),
+        np.empty(x.shape, dtype),
+    )
 
 
 def _sweep(
-    number: Channels, forest: Forest, affinities: Floats, table: Floats, sums: Floats | None, fill: ForStrip, finish: ForStrip | None
+    number: Channels,
+    forest: Forest,
+    affinities: Floats,
+    table: Floats,
+    sums: Floats | None,
+    fill: ForStrip,
+    finish: ForStrip | None,
 ) -> None:
     """`fill` each strip of `table`, replace it with K times itself, and `finish` the strip. `sums` keeps the pass up."""
     parent, strips = forest.parent, list(zip(forest.strips, forest.orders, strict=True))

@@ -8,7 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from twopass.core.checks import Array, Floats, Ints, check_finite, floats, frozen, integers, real_array, refuse, unknown, whole_number
+from twopass.core.checks import (
+    Array,
+    Floats,
+    Ints,
+    check_finite,
+    floats,
+    frozen,
+    integers,
+    real_array,
+    refuse,
+    unknown,
+    whole_number,
+)
 from twopass.core.errors import InputError, TooLargeError
 from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
@@ -39,12 +51,18 @@ class SpanningTree:
     array([[2., 2., 8.]])
     """
 
-    def __init__(self, forest: Forest, shape: tuple[int, ...], channel_axis: int = -1, mask: Array | None = None) -> None:
+    def __init__(
+        self, forest: Forest, shape: tuple[int, ...], channel_axis: int = -1, mask: Array | None = None
+    ) -> None:
         self._forest, self.shape, self._channel_axis, self._mask = forest, shape, channel_axis, mask
 
     @classmethod
     def from_image(
-        cls, guide: ArrayLike, metric: str = "euclidean", channel_axis: int | None = -1, mask: ArrayLike | None = None
+        cls,
+        guide: ArrayLike,
+        metric: str = "euclidean",
+        channel_axis: int | None = -1,
+        mask: ArrayLike | None = None,
     ) -> SpanningTree:
         """The tree over a pixel grid, in which an edge is as long as the distance between its ends in `guide`.
 
@@ -59,7 +77,11 @@ class SpanningTree:
         axis = None if given.ndim <= 2 else channel_axis
         image = _channels_last("guide", given, axis)
         shape = image.shape[:-1]
-        _check_size(math.prod(shape), len(shape) * math.prod(shape), 16 + 24 * len(shape) + 8 * image.shape[-1] * (image.dtype not in _KERNEL_TYPES))
+        _check_size(
+            math.prod(shape),
+            len(shape) * math.prod(shape),
+            16 + 24 * len(shape) + 8 * image.shape[-1] * (image.dtype not in _KERNEL_TYPES),
+        )
         if mask is not None:
             mask = real_array("mask", mask)
             if mask.shape != shape:
@@ -72,7 +94,9 @@ class SpanningTree:
         unit = unit * unit if metric == "sqeuclidean" else unit
         if not unit < 1e300:
             raise InputError(f"guide has values up to {largest}, so its distances overflow; scale it down")
-        forest = grid_forest(_by_node(image), shape, metric, scale, unit, None if mask is None else mask.reshape(-1))
+        forest = grid_forest(
+            _by_node(image), shape, metric, scale, unit, None if mask is None else mask.reshape(-1)
+        )
         return cls(forest, shape, -1 if axis is None else axis, mask)
 
     @classmethod
@@ -85,7 +109,10 @@ class SpanningTree:
         ends = ends.reshape(-1, 2)
         if nodes is None and not len(ends):
             raise InputError("there are no edges, so give the number of nodes")
-        nodes, lengths = nodes or int(ends.max()) + 1, check_finite("lengths", floats("lengths", lengths, (len(ends),)))
+        nodes, lengths = (
+            nodes or int(ends.max()) + 1,
+            check_finite("lengths", floats("lengths", lengths, (len(ends),))),
+        )
         refuse("lengths", lengths, lengths < 0, "it must not be negative")
         _check_size(nodes, len(ends), 48 + 48 * len(ends) / nodes)
         return cls(graph_forest(ends, lengths, nodes), (nodes,))
@@ -110,7 +137,9 @@ class SpanningTree:
             raise InputError(f"sigma must be above 0, not {sigma!r}")
         return sweeps.affinities_from(self._forest, value)
 
-    def filter(self, x: ArrayLike, sigma: float | None = None, *, affinities: ArrayLike | None = None) -> Array:
+    def filter(
+        self, x: ArrayLike, sigma: float | None = None, *, affinities: ArrayLike | None = None
+    ) -> Array:
         """Each node's mean of `x` over its piece, weighted by the product of the affinities along each path.
 
         `x` has the tree's shape, with or without a channel axis where the guide has one (else last). Give
@@ -118,10 +147,20 @@ class SpanningTree:
         is shaped as `x` and never rescaled: float32 for types that fit it, and otherwise float64.
         """
         given, table = self._features("x", x)
-        return self._shaped_as(given, sweeps.filtered(self._forest, self._edge_affinities(sigma, affinities), table, _result_type(given)))
+        return self._shaped_as(
+            given,
+            sweeps.filtered(
+                self._forest, self._edge_affinities(sigma, affinities), table, _result_type(given)
+            ),
+        )
 
     def gradients(
-        self, x: ArrayLike, upstream: ArrayLike, sigma: float | None = None, *, affinities: ArrayLike | None = None
+        self,
+        x: ArrayLike,
+        upstream: ArrayLike,
+        sigma: float | None = None,
+        *,
+        affinities: ArrayLike | None = None,
     ) -> FilterGradients:
         """The exact derivatives of a loss, given its derivative `upstream` in the result of `filter`."""
         (given, table), (above, upstream_table) = self._features("x", x), self._features("upstream", upstream)
@@ -131,7 +170,9 @@ class SpanningTree:
             # A masked value reaches only itself, whatever it is.
             table = frozen(np.where(self._mask.reshape(-1, 1), table, 0))
         weights = self._edge_affinities(sigma, affinities)
-        by_feature, by_affinity = sweeps.gradients(self._forest, weights, table, upstream_table, _result_type(given))
+        by_feature, by_affinity = sweeps.gradients(
+            self._forest, weights, table, upstream_table, _result_type(given)
+        )
         return FilterGradients(self._shaped_as(given, by_feature), by_affinity)
 
     def _edge_affinities(self, sigma: float | None, affinities: ArrayLike | None) -> Floats:
@@ -141,7 +182,9 @@ class SpanningTree:
             raise InputError("give sigma or affinities, not both")
         values, nodes = floats("affinities", affinities), len(self._forest.parent)
         if values.shape not in (self.shape, (nodes,)):
-            raise InputError(f"affinities must have one entry for each of the {nodes} nodes, not shape {values.shape}")
+            raise InputError(
+                f"affinities must have one entry for each of the {nodes} nodes, not shape {values.shape}"
+            )
         refuse("affinities", values, ~((values >= 0) & (values <= 1)), "it must be from 0 to 1")
         return values.reshape(-1)
 
@@ -151,7 +194,9 @@ class SpanningTree:
         axis = self._channel_axis if given.ndim == len(self.shape) + 1 else None
         arranged = _channels_last(name, given, axis)
         if arranged.shape[:-1] != self.shape or not arranged.size:
-            raise InputError(f"{name} must have shape {self.shape}, with or without channels on axis {self._channel_axis}, not {given.shape}")
+            raise InputError(
+                f"{name} must have shape {self.shape}, with or without channels on axis {self._channel_axis}, not {given.shape}"
+            )
         if not _largest_used(name, given, axis, self._mask) < 1e280:
             raise InputError(f"{name} has values above 1e280, whose sums could overflow; scale it down")
         return given, _by_node(arranged)
@@ -209,5 +254,7 @@ def _by_node(array: Array) -> Array:
 
 def _check_size(nodes: int, edges: int, bytes_per_node: float) -> None:
     if max(nodes, edges) >= 2**31:
-        raise TooLargeError(f"a tree takes under 2**31 nodes and edges, not {nodes:,} and {edges:,}; work on a part at a time")
+        raise TooLargeError(
+            f"a tree takes under 2**31 nodes and edges, not {nodes:,} and {edges:,}; work on a part at a time"
+        )
     require_memory(nodes * bytes_per_node, f"a tree of {nodes:,} nodes", "work on a part at a time")
