@@ -34,12 +34,7 @@ def random_layers(layers, nodes, degree, random):
         head = np.repeat(np.arange(layer * nodes, (layer + 1) * nodes), degree)
         below = random.integers((layer - 1) * nodes, layer * nodes, len(head))
         levels.append(
-            (
-                head,
-                random.integers(SYMBOLS, size=len(head)),
-                below,
-                random.integers(layer * nodes, size=len(head)),
-            )
+            (head, random.integers(SYMBOLS, size=len(head)), below, random.integers(layer * nodes, size=len(head)))
         )
     top = np.arange(layers * nodes, (layers + 1) * nodes)
     return [*levels, (np.full(nodes, top[-1] + 1), top % SYMBOLS, top, top[::-1].copy())], nodes
@@ -69,9 +64,7 @@ def autograd_counts(levels, leaves, log_weights):
 
 def row(name, levels, leaves, log_weights):
     graph = build(levels, leaves)
-    tensors = [
-        (int(np.ptp(head)) + 1, *map(torch.tensor, (head - head.min(), *rest))) for head, *rest in levels
-    ]
+    tensors = [(int(np.ptp(head)) + 1, *map(torch.tensor, (head - head.min(), *rest))) for head, *rest in levels]
     return Row(
         f"expected counts, {name}, {sum(len(level[0]) for level in levels) + leaves:,} edges",
         lambda: graph.reweighted(log_weights=log_weights).expected_counts(),

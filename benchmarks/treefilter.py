@@ -21,17 +21,13 @@ def scipy_filter(photo):
     gaps = pixels[first] - pixels[second]
     # The fraction breaks ties as twopass does, so that the results can be compared. It also avoids weights of 0.
     keys = np.einsum("ij,ij->i", gaps, gaps) + (2.0 * first + (second == first + 1) + 1) / (2 * count + 2)
-    tree = csgraph.minimum_spanning_tree(
-        sparse.csr_array((keys, (first, second)), (count, count)), overwrite=True
-    )
+    tree = csgraph.minimum_spanning_tree(sparse.csr_array((keys, (first, second)), (count, count)), overwrite=True)
     order, parent = csgraph.breadth_first_order(tree, 0, directed=False)
     rank = np.empty(count, np.int32)
     rank[order] = np.arange(count)
     above, ordered = rank[parent[order[1:]]], pixels[order]
     affinity = np.exp(-np.linalg.norm(ordered[1:] - ordered[above], axis=1) / (255 * SIGMA))
-    lower = sparse.csr_array(
-        (-affinity, above, np.append(0, np.arange(count)).astype(np.int32)), (count, count)
-    )
+    lower = sparse.csr_array((-affinity, above, np.append(0, np.arange(count)).astype(np.int32)), (count, count))
     lower = lower + sparse.eye_array(count, format="csr")
     sums = linalg.spsolve_triangular(
         lower.T, np.column_stack([ordered, np.ones(count)]), lower=False, unit_diagonal=True

@@ -20,10 +20,7 @@ class Case(NamedTuple):
 def score_makers(draw, forbidden=(0.0, 0.1, 0.3)):
     """A random generator, and a function from a shape to scores of one style."""
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
-    style, share = (
-        draw(st.sampled_from(["smooth", "ties", "extreme", "spread"])),
-        draw(st.sampled_from(forbidden)),
-    )
+    style, share = (draw(st.sampled_from(["smooth", "ties", "extreme", "spread"])), draw(st.sampled_from(forbidden)))
 
     def scores(*shape):
         values = {
@@ -58,9 +55,7 @@ def hypergraphs(draw):
             return tp.Hypergraph(edges, nodes - 1, log_weights=dict(enumerate(logs)))
         untied = [(head, index, tails) for index, (head, _, tails) in enumerate(edges)]
         return tp.Hypergraph(
-            untied,
-            nodes - 1,
-            log_weights=dict(enumerate(logs[[edge[1] for edge in edges]] + step * direction)),
+            untied, nodes - 1, log_weights=dict(enumerate(logs[[edge[1] for edge in edges]] + step * direction))
         )
 
     return Case(build, direction)
@@ -75,9 +70,7 @@ def chains(draw, form="single"):
         draw(st.lists(st.integers(0, longest), min_size=1, max_size=1 if form in ("single", "source") else 3))
     )
     shape = (len(lengths), lengths.max()) if form == "padded" else (lengths.sum(),)
-    steps = (
-        (len(lengths), max(lengths.max() - 1, 0)) if form == "padded" else (np.maximum(lengths - 1, 0).sum(),)
-    )
+    steps = (len(lengths), max(lengths.max() - 1, 0)) if form == "padded" else (np.maximum(lengths - 1, 0).sum(),)
     emissions, direction = scores(*shape, states), random.normal(size=(*shape, states))
     arguments = {name: scores(states) for name in ("log_start", "log_end") if draw(st.booleans())}
     if draw(st.booleans()):
@@ -93,9 +86,7 @@ def chains(draw, form="single"):
 
     def build(step):
         table = emissions + step * direction
-        source = tp.EmissionSource(
-            lambda start, stop, out: np.copyto(out, table[start:stop]), len(table), states
-        )
+        source = tp.EmissionSource(lambda start, stop, out: np.copyto(out, table[start:stop]), len(table), states)
         return tp.Chain(source if form == "source" else table, **arguments)
 
     return Case(build, direction)
@@ -109,9 +100,7 @@ def networks(draw):
     for _ in range(draw(st.integers(0, 9))):
         scope = random.integers(len(sizes), size=random.integers(4)).tolist() if len(sizes) else []
         tables.append((random.choice(["constraint", "factor", "a", "b"]), scope, scores(*sizes[scope])))
-    weights = (
-        {"a": draw(st.sampled_from([-1.0, 0.0, 0.5]))} if any(kind == "a" for kind, _, _ in tables) else {}
-    )
+    weights = {"a": draw(st.sampled_from([-1.0, 0.0, 0.5]))} if any(kind == "a" for kind, _, _ in tables) else {}
     evidence = {name: int(random.integers(size)) for name, size in enumerate(sizes) if random.random() < 0.15}
     order = random.permutation(len(sizes)).tolist() if draw(st.booleans()) else None
     direction = {name: random.normal(size=size) for name, size in enumerate(sizes)}

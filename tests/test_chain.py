@@ -92,13 +92,10 @@ def test_matches_log_space(states, kind, batch, monkeypatch):
         log_step_transitions=transitions if per_step else None,
     )
     matrices = (
-        np.split(transitions, np.cumsum(np.subtract(lengths, 1))[:-1])
-        if per_step
-        else [transitions] * len(lengths)
+        np.split(transitions, np.cumsum(np.subtract(lengths, 1))[:-1]) if per_step else [transitions] * len(lengths)
     )
     parts = [
-        naive(*pair, start, end)
-        for pair in zip(np.split(emissions, np.cumsum(lengths)[:-1]), matrices, strict=True)
+        naive(*pair, start, end) for pair in zip(np.split(emissions, np.cumsum(lengths)[:-1]), matrices, strict=True)
     ]
     expected = {name: np.concatenate([np.atleast_1d(part[name]) for part in parts]) for name in parts[0]}
 
@@ -119,16 +116,9 @@ def test_derived_queries_beyond_brute_force(states, kind):
     emissions, transitions, start, end = scores = random_scores(kind, states, [1500], random)
     chain, expected, direction = tp.Chain(*scores), naive(*scores), random.normal(size=emissions.shape)
     nodes, pairs = expected["marginals"], expected["pair_marginals"].sum(axis=0)
-    mean = (
-        (nodes * emissions).sum()
-        + pairs[pairs > 0] @ transitions[pairs > 0]
-        + nodes[0] @ start
-        + nodes[-1] @ end
-    )
+    mean = (nodes * emissions).sum() + pairs[pairs > 0] @ transitions[pairs > 0] + nodes[0] @ start + nodes[-1] @ end
     assert chain.entropy() == pytest.approx(expected["log_partition"] - mean, abs=1e-7)
-    moved = [
-        naive(emissions + step * direction, transitions, start, end)["marginals"] for step in (1e-5, -1e-5)
-    ]
+    moved = [naive(emissions + step * direction, transitions, start, end)["marginals"] for step in (1e-5, -1e-5)]
     assert_allclose(chain.hessian_product(direction), (moved[0] - moved[1]) / 2e-5, atol=1e-6)
 
     samples = chain.sample(2000, seed=0)
@@ -162,10 +152,7 @@ def test_guessed_checkpoints_are_exact_even_where_the_guess_fails(states, troubl
         with pytest.raises(tp.InfeasibleError, match="position 1000"):
             chain.marginals()
         return
-    parts = [
-        naive(part, transitions, *np.zeros((2, states)))
-        for part in np.split(emissions, np.cumsum(lengths)[:-1])
-    ]
+    parts = [naive(part, transitions, *np.zeros((2, states))) for part in np.split(emissions, np.cumsum(lengths)[:-1])]
     pairs, together = np.concatenate([part["pair_marginals"] for part in parts]), chain.forward_backward()
     assert_allclose(together.log_partition, [part["log_partition"] for part in parts], rtol=1e-13)
     for marginals in (together.marginals, chain.marginals()):
@@ -204,9 +191,7 @@ def test_small_marginals_keep_their_digits():
 
 def test_the_lowest_float_works_as_a_mask():
     low = np.finfo(float).min
-    masked, forbidden = (
-        tp.Chain([[0, x], [1, 2], [x, 0]], [[0, x], [0, 0]][::-1], [0, x]) for x in (low, -np.inf)
-    )
+    masked, forbidden = (tp.Chain([[0, x], [1, 2], [x, 0]], [[0, x], [0, 0]][::-1], [0, x]) for x in (low, -np.inf))
     for query in ("log_partition", "marginals", "entropy", "pair_marginals"):
         assert_allclose(getattr(masked, query)(), getattr(forbidden, query)(), atol=1e-12)
 
@@ -248,10 +233,7 @@ def test_sparse_transitions_are_stored_by_their_non_zeros():
     from twopass.chain.layout import diagonal_pattern
 
     random = np.random.default_rng(0)
-    band, scattered = (
-        np.eye(1000, dtype=bool) | np.eye(1000, k=1, dtype=bool),
-        random.random((1000, 1000)) < 0.003,
-    )
+    band, scattered = (np.eye(1000, dtype=bool) | np.eye(1000, k=1, dtype=bool), random.random((1000, 1000)) < 0.003)
     assert len(diagonal_pattern(band, 8, False).slots) <= 1.1 * band.sum()
     assert len(diagonal_pattern(scattered, 8, True).sources) <= scattered.sum()
     for allowed in (band, scattered):
@@ -274,8 +256,7 @@ def test_sparse_transitions_are_stored_by_their_non_zeros():
 def test_any_array_layout_gives_the_same_answer(arrange):
     emissions = np.arange(12.0).reshape(6, 2) % 5
     assert_array_equal(
-        tp.Chain(arrange(emissions), arrange(emissions[:2])).marginals(),
-        tp.Chain(emissions, emissions[:2]).marginals(),
+        tp.Chain(arrange(emissions), arrange(emissions[:2])).marginals(), tp.Chain(emissions, emissions[:2]).marginals()
     )
 
 
@@ -285,10 +266,7 @@ def test_any_array_layout_gives_the_same_answer(arrange):
         ({"emissions": [[1, 1], [0, 0], [1, 1]], "transitions": E}, "no state can emit position 1"),
         ({"emissions": [[1, 0], [1, 0], [0, 1]], "transitions": np.eye(2)}, "reached can emit position 2"),
         ({"emissions": [[1, 0]], "transitions": E, "end": [0, 1]}, "last position, 0, may end"),
-        (
-            {"emissions": [[1, 1], [1, 1], [0, 0]], "transitions": E, "lengths": [1, 2]},
-            "batch item 1 .* position 1",
-        ),
+        ({"emissions": [[1, 1], [1, 1], [0, 0]], "transitions": E, "lengths": [1, 2]}, "batch item 1 .* position 1"),
     ],
 )
 def test_infeasible_chains_say_where_they_die(arguments, message):
@@ -315,10 +293,7 @@ def test_infeasible_chains_say_where_they_die(arguments, message):
         (lambda: tp.Chain(E, E, None, [0]), r"log_end must have shape \(2,\)"),
         (lambda: tp.Chain(E, np.zeros((3, 3))), r"log_transitions must have shape \(2, 2\)"),
         (lambda: tp.Chain(E, E[None]), "goes in log_step_transitions"),
-        (
-            lambda: tp.Chain(E, log_step_transitions=[E, E]),
-            r"log_step_transitions must have shape \(1, 2, 2\)",
-        ),
+        (lambda: tp.Chain(E, log_step_transitions=[E, E]), r"log_step_transitions must have shape \(1, 2, 2\)"),
         (lambda: tp.Chain(E), "either log_transitions or"),
         (lambda: tp.Chain([0, 0], E), "log_emissions must be"),
         (lambda: tp.Chain([[0, 0], [0]], E), "log_emissions must be a rectangular"),

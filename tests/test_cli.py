@@ -16,9 +16,7 @@ from twopass.hmm.fasta import Record
 from twopass.hmm.letter_model import LetterModel
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-LAMBDA, MODEL, SPRINKLER = (
-    EXAMPLES / name for name in ("lambda_NC_001416.fa", "gc_content.json", "sprinkler.uai")
-)
+LAMBDA, MODEL, SPRINKLER = (EXAMPLES / name for name in ("lambda_NC_001416.fa", "gc_content.json", "sprinkler.uai"))
 
 
 @pytest.fixture
@@ -34,13 +32,9 @@ def decode(command, tmp_path):
 
 
 def test_h11_lambda(command, tmp_path):
-    done = command(
-        "hmm", "decode", LAMBDA, "-m", MODEL, "--json", "--segments", "s.bed", "--posteriors", "p.csv"
-    )
+    done = command("hmm", "decode", LAMBDA, "-m", MODEL, "--json", "--segments", "s.bed", "--posteriors", "p.csv")
     (record,) = json.loads(done.stdout)["records"]
-    assert (record["log_likelihood"], record["best_score"]) == pytest.approx(
-        (-66925.277634, -66982.730095), abs=1e-6
-    )
+    assert (record["log_likelihood"], record["best_score"]) == pytest.approx((-66925.277634, -66982.730095), abs=1e-6)
     bed = [line.split("\t") for line in (tmp_path / "s.bed").read_text().splitlines()]
     assert [[record["name"], str(s["start"]), str(s["end"]), s["state"]] for s in record["segments"]] == bed
     assert [row[1] for row in bed] + ["48502"] == ["0"] + [row[2] for row in bed]
@@ -64,14 +58,12 @@ def test_fasta_as_people_save_it(decode):
 
 def test_an_ambiguous_base_sums_over_what_it_may_be():
     sequences = ["GRC", "GAC", "GGC", "nnN"]
-    totals = np.exp(
-        LetterModel.read(MODEL).chain([Record("r", sequence, 1) for sequence in sequences]).log_partition()
-    )
+    totals = np.exp(LetterModel.read(MODEL).chain([Record("r", sequence, 1) for sequence in sequences]).log_partition())
     assert_allclose(totals[[0, 3]], [totals[1] + totals[2], 1])
 
 
 def test_names_stay_text(decode, tmp_path):
-    done = decode('>=A1,"%d"[red]\x1b[0m\nAC\n', "--posteriors", "p.csv", states=["[b]x:smile:", "@y"])
+    done = decode('>=A1,"%d"[red]\x1b[0m\nAA\n', "--posteriors", "p.csv", states=["[b]x:smile:", "@y"])
     assert '=A1,"%d"[red]\\x1b[0m' in done.stdout
     assert "[b]x:smile:" in done.stdout
     header, row, _ = csv.reader((tmp_path / "p.csv").read_text().splitlines())
@@ -122,9 +114,7 @@ def test_infer(command):
     assert math.exp(report["log_partition"]) == pytest.approx(0.44838)
     assert report["marginals"]["0"][1] == pytest.approx(0.16038 / 0.44838)
     assert report["best"] == {"value": {"0": 0, "1": 1, "2": 1}, "score": pytest.approx(math.log(0.288))}
-    assert_allclose(
-        np.mean(report["samples"], axis=0), [row[1] for row in report["marginals"].values()], atol=0.04
-    )
+    assert_allclose(np.mean(report["samples"], axis=0), [row[1] for row in report["marginals"].values()], atol=0.04)
     text = command(*arguments).stdout
     assert "0.357688" in text
     assert text.splitlines()[-2000:] == [" ".join(map(str, sample)) for sample in report["samples"]]
@@ -160,21 +150,9 @@ def test_filter_a_photo(command, tmp_path):
     Image.fromarray(photos.camera()).save(tmp_path / "guide.png")
     command("filter", "photo.png")
     assert_array_equal(Image.open(tmp_path / "photo.filtered.png"), tp.tree_filter(photo, photo).round())
-    command(
-        "filter",
-        "photo.png",
-        "--guide",
-        "guide.png",
-        "--sigma",
-        0.3,
-        "--metric",
-        "chebyshev",
-        "-o",
-        "out.tif",
-    )
+    command("filter", "photo.png", "--guide", "guide.png", "--sigma", 0.3, "--metric", "chebyshev", "-o", "out.tif")
     assert_array_equal(
-        Image.open(tmp_path / "out.tif"),
-        tp.tree_filter(photo, photos.camera(), 0.3, metric="chebyshev").round(),
+        Image.open(tmp_path / "out.tif"), tp.tree_filter(photo, photos.camera(), 0.3, metric="chebyshev").round()
     )
 
 
@@ -217,7 +195,5 @@ def test_filter_refuses_what_it_would_damage(command, tmp_path):
 
 
 def test_a_first_run_says_that_it_compiles(command, tmp_path):
-    messages = [
-        command("infer", SPRINKLER, TWOPASS_CACHE_DIR=str(tmp_path / "cache")).stderr for _ in range(2)
-    ]
+    messages = [command("infer", SPRINKLER, TWOPASS_CACHE_DIR=str(tmp_path / "cache")).stderr for _ in range(2)]
     assert messages == ["Compiling kernels for this machine. Later runs reuse them.\n", ""]

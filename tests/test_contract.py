@@ -134,9 +134,7 @@ def test_samples_pass_a_chi_square_test(single, drawn):
     _, distribution, brute = feasible(drawn.draw, single)
     count = 4000
     seen = collections.Counter(map(key, distribution.sample(count, seed=1)))
-    expected = {
-        key(value): count * math.exp(score - brute.log_partition()) for value, score in brute.ranked()
-    }
+    expected = {key(value): count * math.exp(score - brute.log_partition()) for value, score in brute.ranked()}
     assert seen.keys() <= {structure for structure, mean in expected.items() if mean > 1e-6}
     # Rare structures share one bin, which the commonest joins so that it is never small.
     _, *bins = [structure for structure, mean in expected.items() if mean >= 10] or [None]

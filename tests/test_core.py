@@ -37,9 +37,7 @@ def test_exp_and_log_are_accurate():
     logs = np.concatenate([np.random.default_rng(0).normal(0, scale, 300) for scale in (1e-9, 1, 100, 1e5)])
     with decimal.localcontext(prec=40):
         for log, (mantissa, exponent) in zip(logs, lifted(Wide(), logs).T, strict=True):
-            ratio = (
-                decimal.Decimal(mantissa) * decimal.Decimal(2) ** int(exponent) / decimal.Decimal(log).exp()
-            )
+            ratio = decimal.Decimal(mantissa) * decimal.Decimal(2) ** int(exponent) / decimal.Decimal(log).exp()
             assert abs(ratio - 1) < 1e-15
     logs = np.append(logs, [0, -np.inf, 1e200, -1e200])
     assert_allclose(logs_in(Wide(), lifted(Wide(), logs))[0], logs, rtol=1e-15, atol=1e-15)
@@ -77,9 +75,7 @@ def test_the_cache_is_reused_and_survives_damage_and_edits(tmp_path):
 
 def test_an_unwritable_cache_costs_only_time(tmp_path):
     (tmp_path / "file").touch()
-    assert float(python(PROGRAM, TWOPASS_CACHE_DIR=str(tmp_path / "file/cache")).stdout) == pytest.approx(
-        0.25
-    )
+    assert float(python(PROGRAM, TWOPASS_CACHE_DIR=str(tmp_path / "file/cache")).stdout) == pytest.approx(0.25)
 
 
 def test_kernels_build_for_a_processor_without_wide_vectors():
@@ -88,7 +84,8 @@ import numpy as np, twopass as tp
 scores = np.random.default_rng(0).normal(size=(21, 21))
 net = tp.Network()
 net.factor(net.variables("x", 2, 21), scores, log=True)
-for values in tp.Chain(scores, scores).marginals(), net.distribution().marginals()["x0"], tp.tree_filter(scores, sigma=1):
+chain = tp.Chain(scores, scores)
+for values in chain.marginals(), net.distribution().marginals()["x0"], tp.tree_filter(scores, sigma=1):
     print(*values.ravel())
 """
     native, generic = (
@@ -130,9 +127,7 @@ def test_settings_are_checked(monkeypatch):
 
 
 def test_errors_share_a_base():
-    assert all(
-        issubclass(error, tp.TwopassError) for error in (tp.InputError, tp.InfeasibleError, tp.TooLargeError)
-    )
+    assert all(issubclass(error, tp.TwopassError) for error in (tp.InputError, tp.InfeasibleError, tp.TooLargeError))
     assert issubclass(tp.InputError, ValueError)
 
 

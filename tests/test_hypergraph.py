@@ -66,21 +66,15 @@ def test_kernels_agree_with_the_semirings_definitions(case):
                 counts[symbol] += math.exp(brute.log_prob(derivation))
         assert graph.expected_counts() == pytest.approx(counts, abs=1e-9)
         mean = sum(counts[symbol] * value for symbol, value in features.items())
-        assert graph.total(semirings.expectation(features)) == pytest.approx(
-            (brute.log_partition(), mean), abs=1e-9
-        )
+        for semiring in (semirings.expectation(features), copy_of(semirings.expectation(features))):
+            assert graph.total(semiring) == pytest.approx((brute.log_partition(), mean), abs=1e-9)
 
 
 @given(cases.hypergraphs())
 def test_signed_and_zero_weights_have_exact_totals_and_gradients(case):
     graph = case.build(0)
-    weights = {
-        symbol: float(round(2 * value))
-        for symbol, value in zip(graph.symbols, itertools.cycle(case.direction))
-    }
-    derivations = [
-        item.value.symbols for item in tp.brute_force(graph.reweighted(dict.fromkeys(weights, 1))).ranked()
-    ]
+    weights = {symbol: float(round(2 * value)) for symbol, value in zip(graph.symbols, itertools.cycle(case.direction))}
+    derivations = [item.value.symbols for item in tp.brute_force(graph.reweighted(dict.fromkeys(weights, 1))).ranked()]
     graph, gradient = graph.reweighted(weights), dict.fromkeys(weights, 0.0)
     for symbols in derivations:
         for index, symbol in enumerate(symbols):
@@ -131,9 +125,7 @@ def test_the_semiring_laws():
     semirings.REAL.check([Fraction(-1, 2), 3])
     semirings.BOOLEAN.check([])
     semirings.COUNTING.check([2, 5])
-    semirings.expectation({}).check(
-        [semirings.Expectation(-1.0, 2.0), semirings.Expectation(3.0, -4.0)], near
-    )
+    semirings.expectation({}).check([semirings.Expectation(-1.0, 2.0), semirings.Expectation(3.0, -4.0)], near)
     with pytest.raises(tp.InputError, match=r"breaks a \+ a = a"):
         tp.Semiring(0, 1, operator.add, operator.mul, idempotent=True).check([])
 
@@ -158,16 +150,12 @@ def test_reweighted_shares_the_structure_and_leaves_the_original():
 
 def test_depth_and_arity_have_no_limit():
     size = 200_000
-    deep = tp.Hypergraph(
-        [*((n + 1, "s", (n,)) for n in reversed(range(size))), (0, "s", ())], size, {"s": 1.9}
-    )
+    deep = tp.Hypergraph([*((n + 1, "s", (n,)) for n in reversed(range(size))), (0, "s", ())], size, {"s": 1.9})
     wide = tp.Hypergraph([("r", "s", ["leaf"] * size), ("leaf", "s", ())], "r", {"s": 1.9})
     for graph in (deep, wide):
         assert graph.log_partition() == pytest.approx((size + 1) * math.log(1.9), rel=1e-12)
         assert graph.expected_counts()["s"] == pytest.approx(size + 1, rel=1e-9)
-        assert graph.gradient(log=True)["s"] == pytest.approx(
-            math.log(size + 1) + size * math.log(1.9), rel=1e-12
-        )
+        assert graph.gradient(log=True)["s"] == pytest.approx(math.log(size + 1) + size * math.log(1.9), rel=1e-12)
         assert graph.sample(1)[0] == graph.best().value
         assert str(graph.best().value).count("s") == size + 1
 
@@ -196,9 +184,7 @@ def test_em_finds_relative_frequencies():
     fit = tp.fit_em([forest(n) for n in (1, 2, 5, 120)], groups=[["SS", "a"]])
     assert fit.converged
     assert fit.weights == pytest.approx({"SS": 124 / 252, "a": 128 / 252}, abs=1e-12)
-    assert tp.fit_em([forest(2)], lambda _: "S", pseudocount=1).weights == pytest.approx(
-        {"SS": 2 / 5, "a": 3 / 5}
-    )
+    assert tp.fit_em([forest(2)], lambda _: "S", pseudocount=1).weights == pytest.approx({"SS": 2 / 5, "a": 3 / 5})
 
 
 def mixture(flips, weights):
@@ -208,14 +194,7 @@ def mixture(flips, weights):
 
 
 def test_em_steps_are_normalised_expected_counts_and_never_lose():
-    start = {
-        ("pick", "A"): 0.5,
-        ("pick", "B"): 0.5,
-        ("A", "H"): 0.6,
-        ("A", "T"): 0.4,
-        ("B", "H"): 0.5,
-        ("B", "T"): 0.5,
-    }
+    start = {("pick", "A"): 0.5, ("pick", "B"): 0.5, ("A", "H"): 0.6, ("A", "T"): 0.4, ("B", "H"): 0.5, ("B", "T"): 0.5}
     corpus = ["HHHHHT", "HHHH", "TTTH", "TTTTTT", "HT"]
     graphs = [mixture(flips, start) for flips in corpus]
     counts = {symbol: sum(graph.expected_counts().get(symbol, 0) for graph in graphs) for symbol in start}
@@ -225,9 +204,7 @@ def test_em_steps_are_normalised_expected_counts_and_never_lose():
 
     step = tp.fit_em(graphs, group, max_iterations=1)
     assert not step.converged
-    assert step.weights["A", "H"] == pytest.approx(
-        counts["A", "H"] / (counts["A", "H"] + counts["A", "T"]), abs=1e-12
-    )
+    assert step.weights["A", "H"] == pytest.approx(counts["A", "H"] / (counts["A", "H"] + counts["A", "T"]), abs=1e-12)
     assert step.weights["pick", "A"] == 0.5
     fit = tp.fit_em(graphs, group, tolerance=1e-10)
     assert min(np.diff(fit.history)) > -1e-12
@@ -259,12 +236,8 @@ def test_names_stay_text_in_drawings(needs):
     names = ['a"];x[label="', "back\\", "\\N", "<b>&amp;</b>"]
     graph = tp.Hypergraph([(names[0], names[1], (names[2], names[2])), (names[2], names[3], ())], names[0])
     for text in (graph.to_dot(), graph.computation_dot()):
-        picture = subprocess.run(
-            ["dot", "-Tsvg"], input=text, capture_output=True, text=True, check=True
-        ).stdout
-        shown = {
-            node.text.removeprefix("sum ") for node in ElementTree.fromstring(picture).findall(".//{*}text")
-        }
+        picture = subprocess.run(["dot", "-Tsvg"], input=text, capture_output=True, text=True, check=True).stdout
+        shown = {node.text.removeprefix("sum ") for node in ElementTree.fromstring(picture).findall(".//{*}text")}
         assert shown >= set(names)
 
 
@@ -288,6 +261,8 @@ LEAF = [("A", "a", ())]
         (lambda: tp.Hypergraph([("A", "a", "BC")], "A"), r"edges\[0\].*\('BC',\)"),
         (lambda: tp.Hypergraph([("A", "a")], "A"), r"edges\[0\] must be"),
         (lambda: forest(2).reweighted({"b": 1}), "unknown symbol 'b'"),
+        (lambda: forest(2).total(semirings.expectation({"b": 1})), "unknown symbol 'b'"),
+        (lambda: semirings.expectation({"a": 1, "b": [1, 2]}), r"features\['b'\] must have shape"),
         (lambda: forest(2).total("real"), "semiring must be"),
         (lambda: forest(2).score([2, 1, 0]), r"derivation\[1\] must derive \(0, 1\)"),
         (lambda: forest(2).score([2, 0]), r"ends without deriving \(1, 2\)"),

@@ -38,9 +38,7 @@ def bits_with_terms(count, values):
 def test_n3_small_large_and_negative_terms():
     assert bits_with_terms(100, [0, 0.009]).best().score == pytest.approx(0.9, abs=1e-12)
     assert bits_with_terms(3, [0, 1e7]).best().score == bits_with_terms(3, [0, 1e7]).log_partition() == 3e7
-    assert bits_with_terms(100, [-10, -10]).log_partition() == pytest.approx(
-        100 * (math.log(2) - 10), abs=1e-9
-    )
+    assert bits_with_terms(100, [-10, -10]).log_partition() == pytest.approx(100 * (math.log(2) - 10), abs=1e-9)
 
 
 def test_n10_equal_factors_both_count():
@@ -67,9 +65,7 @@ def test_feature_moments_match_brute_force(case):
     means = values @ shares
     assert_allclose(list(distribution.expected_features().values()), means, rtol=1e-12, atol=1e-9)
     centred, scale = values - means[:, None], abs(values).max(initial=1)
-    assert_allclose(
-        distribution.feature_covariance() / scale**2, centred * shares @ centred.T / scale**2, atol=1e-9
-    )
+    assert_allclose(distribution.feature_covariance() / scale**2, centred * shares @ centred.T / scale**2, atol=1e-9)
 
 
 def test_many_unlikely_observations_do_not_underflow():
@@ -79,9 +75,7 @@ def test_many_unlikely_observations_do_not_underflow():
     children = net.variables("c", 3000, "ab")
     for index, child in enumerate(children):
         net.factor([root, child], [[1e-3, 1 - 1e-3], [0.5, 0.5]][:: 1 if index < 1500 else -1])
-    assert_allclose(
-        net.distribution(evidence=dict.fromkeys(children, "a")).marginals()["R"], [0.3, 0.7], atol=1e-9
-    )
+    assert_allclose(net.distribution(evidence=dict.fromkeys(children, "a")).marginals()["R"], [0.3, 0.7], atol=1e-9)
     assert_allclose(net.distribution().marginals()["R"], [0.3, 0.7], atol=1e-9)
 
 
@@ -99,9 +93,7 @@ def test_large_dense_clusters_match_the_joint_table(size, width, spread):
     assert_allclose([item.score for item in distribution.top_k(5)], np.sort(joint.ravel())[:-6:-1], atol=1e-9)
     samples = distribution.sample(4000, seed=0).indices
     for axis, row in enumerate(distribution.marginals().values()):
-        assert_allclose(
-            row, np.moveaxis(np.exp(joint - total), axis, 0).reshape(size, -1).sum(axis=1), atol=1e-9
-        )
+        assert_allclose(row, np.moveaxis(np.exp(joint - total), axis, 0).reshape(size, -1).sum(axis=1), atol=1e-9)
         assert_allclose(np.bincount(samples[:, axis], minlength=size) / 4000, row, atol=0.04)
 
 
@@ -126,11 +118,7 @@ def test_rna_designs_match_published_counts_and_totals(data):
                 assert distribution.log_partition() == pytest.approx(instance[energy], abs=1e-9), name
                 assert distribution.count() == int(instance["count"]), name
                 pairs = [pair for structure in instance["structures"] for pair in base_pairs(structure)]
-                seen = {
-                    design[i] + design[j]
-                    for design in distribution.sample(50, seed=0).strings()
-                    for i, j in pairs
-                }
+                seen = {design[i] + design[j] for design in distribution.sample(50, seed=0).strings() for i, j in pairs}
                 assert seen <= {"AU", "UA", "CG", "GC", "GU", "UG"}
 
 

@@ -46,11 +46,7 @@ def make_objects(emissions, transitions, lengths, image, affinities, heads, offs
 
 def answers(objects, inputs):
     *distributions, tree = objects
-    parts = [
-        flat(query())
-        for item in distributions
-        for query in (item.marginals, item.log_partition, item.entropy)
-    ]
+    parts = [flat(query()) for item in distributions for query in (item.marginals, item.log_partition, item.entropy)]
     parts += [flat(item.score(item.best().value)) for item in distributions]
     parts += [flat(distributions[0].sample(2, seed=0)), flat(distributions[1].sample(3000, seed=0).indices)]
     parts += [
@@ -123,8 +119,8 @@ def job(scale):
 """,
     "hypergraph": """
 def job(scale):
-    graph = tp.Hypergraph([(0, "a", ()), (0, "b", ()), *((n + 1, "a", (n, n)) for n in range(21 if scale > 1 else 2))], 21 if scale > 1 else 2)
-    return graph.count
+    depth = min(scale, 21)
+    return tp.Hypergraph([(0, "a", ()), (0, "b", ()), *((n + 1, "a", (n, n)) for n in range(depth))], depth).count
 """,
     "tree": """
 def job(scale):
@@ -136,7 +132,8 @@ def job(scale):
 
 @pytest.mark.parametrize("engine", LONG_JOBS)
 def test_ctrl_c_ends_a_long_job_within_a_second(engine):
-    program = f"import itertools, numpy as np, twopass as tp{LONG_JOBS[engine]}job(1)()\nrun = job(100)\nprint(flush=True)\nwhile True: run()"
+    program = f"import itertools, numpy as np, twopass as tp{LONG_JOBS[engine]}"
+    program += "job(1)()\nrun = job(100)\nprint(flush=True)\nwhile True: run()"
     with subprocess.Popen(
         [sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:

@@ -25,9 +25,7 @@ def kruskal(edges, lengths, nodes):
 
 def edges_of(tree):
     return {
-        frozenset((node, parent)): tree.lengths[node]
-        for node, parent in enumerate(tree.parent.tolist())
-        if parent >= 0
+        frozenset((node, parent)): tree.lengths[node] for node, parent in enumerate(tree.parent.tolist()) if parent >= 0
     }
 
 
@@ -43,9 +41,7 @@ def dense_filter(parent, affinities, x):
         reached = [(source, -1, 1.0)]
         for node, previous, product in reached:
             kernel[source, node] = product
-            reached += [
-                (other, node, product * affinity) for other, affinity in neighbours[node] if other != previous
-            ]
+            reached += [(other, node, product * affinity) for other, affinity in neighbours[node] if other != previous]
     return kernel @ x / kernel.sum(axis=1, keepdims=True)
 
 
@@ -121,13 +117,8 @@ def test_graph_filter_and_gradients_match_the_definition(strips, nodes, count, c
     tree = tp.SpanningTree.from_edges(edges, lengths, nodes)
     assert edges_of(tree) == kruskal(edges.tolist(), lengths, nodes)
 
-    (x, upstream), affinities = (
-        random.normal(size=(2, nodes, channels)),
-        random.uniform(-0.2, 1.2, nodes).clip(0, 1),
-    )
-    assert_allclose(
-        tree.filter(x, affinities=affinities), dense_filter(tree.parent, affinities, x), atol=1e-9
-    )
+    (x, upstream), affinities = (random.normal(size=(2, nodes, channels)), random.uniform(-0.2, 1.2, nodes).clip(0, 1))
+    assert_allclose(tree.filter(x, affinities=affinities), dense_filter(tree.parent, affinities, x), atol=1e-9)
     gradients = tree.gradients(x, upstream, affinities=affinities)
     assert_allclose(gradients.x, dense_filter(tree.parent, affinities, np.eye(nodes)).T @ upstream, atol=1e-9)
     # A complex step gives the derivative to full precision.
@@ -158,9 +149,7 @@ def test_t2_units_do_not_matter():
     random = np.random.default_rng(0)
     guide, x = random.random((2, 60, 50, 3))
     for factor in (0.01, 1e-200, 1e200):
-        assert_allclose(
-            tp.tree_filter(x, guide * factor, 0.3 * factor), tp.tree_filter(x, guide, 0.3), rtol=1e-9
-        )
+        assert_allclose(tp.tree_filter(x, guide * factor, 0.3 * factor), tp.tree_filter(x, guide, 0.3), rtol=1e-9)
     # One row has only one tree, so ties cannot differ. On a photo they can, and the total length cannot.
     row, photo = random.integers(256, size=(1, 50, 3), dtype=np.uint8), photos.coffee()
     for same in (row / 255, row.astype(np.uint16) * 257, row.astype(np.uint32) * 0x01010101):
@@ -178,16 +167,12 @@ def test_t3_tiny_images_and_separate_pieces():
     tree = tp.SpanningTree.from_image(x * 0, mask=mask)
     assert_allclose(tree.filter(x), [[2, 2, np.nan, 15, 15]])
     assert_allclose(tree.gradients(x, np.ones((1, 5))).affinities, 0, atol=1e-12)
-    assert_allclose(
-        tp.SpanningTree.from_edges([[0, 3], [4, 1]], [0, 0]).filter([1, 2, 3, 5, 6]), [3, 4, 3, 3, 4]
-    )
+    assert_allclose(tp.SpanningTree.from_edges([[0, 3], [4, 1]], [0, 0]).filter([1, 2, 3, 5, 6]), [3, 4, 3, 3, 4])
 
 
 def test_long_paths_and_half_floats_neither_recurse_nor_overflow():
     assert_allclose(
-        tp.tree_filter(np.arange(10**7, dtype=np.float32) % 2, np.zeros(10**7, np.uint8))[::1000],
-        0.5,
-        rtol=1e-6,
+        tp.tree_filter(np.arange(10**7, dtype=np.float32) % 2, np.zeros(10**7, np.uint8))[::1000], 0.5, rtol=1e-6
     )
     result = tp.tree_filter(np.full((512, 512), 1000, np.float16), photos.camera(), sigma=10)
     assert result.dtype == np.float32

@@ -32,15 +32,11 @@ def test_published_answers(data, name):
     path = f"{data}/networks/uai/{name}.uai"
     net = tp.Network.read(path)
     distribution = net.distribution(evidence=net.read_evidence(f"{path}.evid"))
-    total, marginals = (
-        np.array((data / f"{path}.{kind}").read_text().split()[1:], float) for kind in ("PR", "MAR")
-    )
+    total, marginals = (np.array((data / f"{path}.{kind}").read_text().split()[1:], float) for kind in ("PR", "MAR"))
     # The published figures have six significant digits.
     assert float(f"{distribution.log_partition() / math.log(10):.6g}") == total[0]
     assert_allclose(
-        np.concatenate([[len(row), *row] for row in distribution.marginals().values()]),
-        marginals[1:],
-        atol=1e-6,
+        np.concatenate([[len(row), *row] for row in distribution.marginals().values()]), marginals[1:], atol=1e-6
     )
     best = distribution.best()
     assert distribution.score(best.value) == pytest.approx(best.score, abs=1e-9)
@@ -49,8 +45,7 @@ def test_published_answers(data, name):
 
 def test_n11_the_last_variable_runs_fastest(data):
     markov, bayes = (
-        tp.Network.read(data / f"networks/dialects/{name}.uai").distribution()
-        for name in ("markov", "bayes3")
+        tp.Network.read(data / f"networks/dialects/{name}.uai").distribution() for name in ("markov", "bayes3")
     )
     assert_allclose(markov.marginals()[0], [0.3, 0.7], atol=1e-12)
     assert_allclose(bayes.marginals()[2], [0.388, 0.612], atol=1e-12)
@@ -68,15 +63,11 @@ def test_n11_the_last_variable_runs_fastest(data):
 )
 def test_files_as_people_save_them(tmp_path, name, content, encoding):
     (tmp_path / name).write_bytes(content)
-    assert_allclose(
-        tp.Network.read(tmp_path / name, encoding).distribution().marginals()[0], [9 / 21, 12 / 21]
-    )
+    assert_allclose(tp.Network.read(tmp_path / name, encoding).distribution().marginals()[0], [9 / 21, 12 / 21])
 
 
 def test_weights_beyond_a_float(tmp_path):
-    distribution = read(
-        tmp_path, "MARKOV 1 3 2 1 0 1 0 3 1e-400 3e-400 0.0 3 1e400 1e400 1e400"
-    ).distribution()
+    distribution = read(tmp_path, "MARKOV 1 3 2 1 0 1 0 3 1e-400 3e-400 0.0 3 1e400 1e400 1e400").distribution()
     assert_allclose(distribution.marginals()[0], [0.25, 0.75, 0], atol=1e-12)
 
 
@@ -118,7 +109,7 @@ def test_unreadable_files(tmp_path):
     ("text", "expected"),
     [
         ("0", {}),
-        ("", {}),
+        ("", "expected the number of observed variables"),
         ("1 1 2", {1: 2}),
         ("2\n1 2\n0 0\n", {1: 2, 0: 0}),
         ("1\n1 1 2", {1: 2}),

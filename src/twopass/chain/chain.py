@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 from twopass.chain import passes, traceback
 from twopass.chain.emissions import EmissionSource
 from twopass.chain.forgetting import guessing_schedule
-from twopass.chain.kernels import Paths
 from twopass.chain.listing import PathListing
 from twopass.chain.model import Model, build_model
 from twopass.chain.schedule import Schedule
 from twopass.chain.shares import shares
 from twopass.chain.sweeper import Sweeper
 from twopass.chain.transitions import Transitions
+from twopass.chain.up import Paths
 from twopass.core.checks import Floats, Ints, floats, refuse
 from twopass.core.distribution import Distribution, Listing, Scored, Total
 from twopass.core.errors import InputError
@@ -162,16 +162,10 @@ class Chain(Distribution[Ints]):
         return Sweeper(self._model, self._transitions, self._schedule, number)
 
     def _shares(
-        self,
-        marginals: Floats | None,
-        pairs: Floats | None,
-        direction: Floats | None = None,
-        each_step: bool = False,
+        self, marginals: Floats | None, pairs: Floats | None, direction: Floats | None = None, each_step: bool = False
     ) -> Floats:
         schedule = self._guessing_schedule if direction is None else self._schedule
-        sweeper = Sweeper(
-            self._model, self._transitions, schedule, Scaled(dual=direction is not None), direction
-        )
+        sweeper = Sweeper(self._model, self._transitions, schedule, Scaled(dual=direction is not None), direction)
         log_totals = shares(sweeper, marginals, pairs, each_step)
         self._require_feasible(log_totals)
         return log_totals
@@ -203,13 +197,8 @@ class Chain(Distribution[Ints]):
 
     def _best(self) -> tuple[Ints, Any]:
         model = self._model
-        size, dtype = (
-            model.rows * self._transitions.form(ArgMax()).width,
-            np.min_scalar_type(model.states - 1),
-        )
-        require_memory(
-            size * dtype.itemsize + 8 * model.rows, "finding the best path", "work on shorter sequences"
-        )
+        size, dtype = (model.rows * self._transitions.form(ArgMax()).width, np.min_scalar_type(model.states - 1))
+        require_memory(size * dtype.itemsize + 8 * model.rows, "finding the best path", "work on shorter sequences")
         paths = model.output("a path", (), (), -1)
         scores = passes.totals(self._sweeper(ArgMax()), Paths(np.empty(size, dtype), paths.reshape(-1)))[0]
         self._require_feasible(scores)
@@ -217,9 +206,7 @@ class Chain(Distribution[Ints]):
 
     @lazy
     def _best_ahead(self) -> Floats:
-        require_memory(
-            64 * self._model.rows * self._model.states, "ranking these paths", "use best() or sample()"
-        )
+        require_memory(64 * self._model.rows * self._model.states, "ranking these paths", "use best() or sample()")
         return self._table(Max(), -1, inclusive=True)
 
     def _trace(self, forced: Ints) -> Trace:
@@ -231,9 +218,7 @@ class Chain(Distribution[Ints]):
     def _sample(self, n: int, key: int) -> Ints:
         paths = self._model.output("samples", (n,), (), -1)
         if paths.size:
-            traceback.sample_paths(
-                self._model, self._table(Scaled(), -1, inclusive=True), key, paths.reshape(n, -1)
-            )
+            traceback.sample_paths(self._model, self._table(Scaled(), -1, inclusive=True), key, paths.reshape(n, -1))
         return paths
 
     def _support(self) -> Chain:
@@ -241,7 +226,7 @@ class Chain(Distribution[Ints]):
 
     def _cause_of_death(self, item: int) -> str:
         sequence = self[item]
-        alive = (sequence._table(Max(), 1, inclusive=True) > -math.inf).any(axis=1)
+        alive = sequence._table(Max(), 1, inclusive=True).max(axis=1) > -math.inf
         if alive.all():
             cause = f"no state that is possible at the last position, {len(alive) - 1}, may end the sequence"
         else:

@@ -28,7 +28,7 @@ _PIECE_PER_WARM_UP = 10
 
 def guessing_schedule(model: Model, transitions: Transitions, plain: Schedule) -> Schedule:
     """A schedule that guesses, if a trial shows that the chain forgets soon enough; otherwise `plain`."""
-    if not plain.long or model.per_step:
+    if not plain.long or model.per_step or _is_one_way(model.transitions > -np.inf):
         return plain
     sequence, cost = int(model.lengths.argmax()), transitions.nanoseconds_per_row
     first, length = int(model.first_row[sequence]), int(model.lengths[sequence])
@@ -44,6 +44,12 @@ def guessing_schedule(model: Model, transitions: Transitions, plain: Schedule) -
     return Schedule(model, cost, warm_up, min(_PIECE_PER_WARM_UP * warm_up, most_steps))
 
 
+def _is_one_way(allowed: Array) -> bool:
+    """Whether the later states never lead back to the first few. Such a chain can pass a trial and still remember."""
+    lowest_target = np.where(allowed.any(axis=1), allowed.argmax(axis=1), len(allowed))
+    return bool((np.minimum.accumulate(lowest_target[::-1])[::-1] >= np.arange(len(allowed)))[1:].any())
+
+
 def _memory(model: Model, transitions: Transitions, rows: list[int], steps: int) -> int:
     """A safe number of steps for two different starts at these rows to agree; 0 if they do not within `steps`."""
     windows = np.array([[model.block(row, row + steps)] * 2 for row in rows])
@@ -52,20 +58,11 @@ def _memory(model: Model, transitions: Transitions, rows: list[int], steps: int)
     firsts, lengths = frozen(np.arange(count) * steps), frozen(np.full(count, steps))
     emissions = frozen(windows.reshape(-1, model.states))
     trial = replace(
-        model,
-        emissions=emissions,
-        start=uniform,
-        end=uniform,
-        lengths=lengths,
-        first_row=firsts,
-        first_step=firsts,
+        model, emissions=emissions, start=uniform, end=uniform, lengths=lengths, first_row=firsts, first_step=firsts
     )
     tables = np.empty_like(windows)
     passes.table(
-        Sweeper(trial, transitions, Schedule(trial, transitions.nanoseconds_per_row), Scaled()),
-        tables,
-        1,
-        False,
+        Sweeper(trial, transitions, Schedule(trial, transitions.nanoseconds_per_row), Scaled()), tables, 1, False
     )
     with np.errstate(invalid="ignore"):
         gaps = np.moveaxis(tables[:, 0] - tables[:, 1], -1, 0).copy()
@@ -83,10 +80,8 @@ def guess_messages(sweeper: Sweeper) -> None:
         skipped, near = np.maximum(rows - 1 - schedule.warm_up, 0), left if way > 0 else right
         near = np.where((skipped > 0) | (near >= FIRST_CUT), UNIFORM, near)
         ends = (near, right) if way > 0 else (left, near)
-        batch = schedule.batch(
-            Pieces(*map(frozen, (row + skipped * (way > 0), rows - skipped, rows, step, *ends)))
-        )
-        attempt = sweeper.up(batch.pieces, way, np.zeros((2, len(row))), None)
+        batch = schedule.batch(Pieces(*map(frozen, (row + skipped * (way > 0), rows - skipped, rows, step, *ends))))
+        attempt = sweeper.one_way(batch.pieces, way, np.zeros((2, len(row))), None)
         jobs += [(attempt, block) for block in batch.blocks]
     sweeper.map(lambda job: sweeper.run(*job), jobs)
 
@@ -115,8 +110,7 @@ def repair_messages(sweeper: Sweeper, exits: Floats) -> Array:
 
     if wrong.any():
         sweeper.map(
-            repair,
-            [run for first, stop in sweeper.schedule.long for run in ((first, stop - 1), (stop - 1, first))],
+            repair, [run for first, stop in sweeper.schedule.long for run in ((first, stop - 1), (stop - 1, first))]
         )
     return stale
 

@@ -35,9 +35,7 @@ class Layout(Static):
         terms = []
         for source in range(number.lanes):
             spread = tuple(part.pick([source] * number.lanes) for part in weighted)
-            terms.append(
-                number.witnessed(number.times(spread, number.load(matrix, source * number.lanes)), source)
-            )
+            terms.append(number.witnessed(number.times(spread, number.load(matrix, source * number.lanes)), source))
         while len(terms) > 1:
             terms = list(map(number.plus, terms[::2], terms[1::2]))
         return terms[0]
@@ -112,9 +110,7 @@ def diagonal_pattern(allowed: Array, lanes: int, backward: bool) -> Pattern:
     starts -= lanes
     offsets = np.arange(lanes)
     slots = _slots(starts[:, None] + offsets, packs[:, None] * lanes + offsets, states, backward)
-    return Pattern(
-        *map(frozen, (np.searchsorted(packs, range(padded(states, lanes) // lanes + 1)), starts, slots))
-    )
+    return Pattern(*map(frozen, (np.searchsorted(packs, range(padded(states, lanes) // lanes + 1)), starts, slots)))
 
 
 def _slots(sources: Ints, targets: Ints, states: int, backward: bool) -> Ints:

@@ -70,10 +70,8 @@ def lift_rows(
             shift = shift if shift > -math.inf else 0.0
             number.write(shifts, slot + row, shift)
         for state in range(0, width, lanes):
-            logs = number.sum(number.read(scores.logs, source + state, states - state, -math.inf), -shift)
-            number.stage(
-                table, destination + state, logs, number.read(scores.tangents, source + state, states - state)
-            )
+            logs = number.read(scores.logs, source + state, states - state, -math.inf) - shift
+            number.stage(table, destination + state, logs, number.read(scores.tangents, source + state, states - state))
     return _lift_run(number, table, target * width, (target + rows) * width)
 
 
@@ -91,12 +89,10 @@ def lift_matrix(
     shift = top if number.guarded and top > -math.inf else 0.0
     for index in range(0, size, number.lanes):
         logs, tangents = number.staged(table, index)
-        number.stage(table, index, number.sum(logs, -shift), tangents)
+        number.stage(table, index, logs - shift, tangents)
     return shift, _lift_run(number, table, 0, size)
 
 
 @kernel
-def lift_shared_matrix(
-    number: Number, pattern: Pattern, transitions: Scores, table: Floats
-) -> tuple[float, bool]:
+def lift_shared_matrix(number: Number, pattern: Pattern, transitions: Scores, table: Floats) -> tuple[float, bool]:
     return lift_matrix(number, pattern, transitions, 0, table)

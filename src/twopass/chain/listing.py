@@ -25,16 +25,13 @@ class PathListing(Listing):
     def answer_with(self, solver: Callable[[Listing], Any]) -> Any:
         model = self._model
         if model.batched:
-            return _Batch(
-                model, [PathListing(model.item(b)).answer_with(solver) for b in range(len(model.lengths))]
-            )
+            return _Batch(model, [PathListing(model.item(b)).answer_with(solver) for b in range(len(model.lengths))])
         self._emissions = model.block(0, model.rows).tolist()
         return solver(self)
 
     def structures(self) -> Iterator[Ints]:
         return (
-            np.array(path, np.int64)
-            for path in itertools.product(range(self._model.states), repeat=self._model.rows)
+            np.array(path, np.int64) for path in itertools.product(range(self._model.states), repeat=self._model.rows)
         )
 
     def terms(self, structure: Any) -> Iterator[float]:
@@ -42,9 +39,7 @@ class PathListing(Listing):
         for step, state in enumerate(path):
             yield self._emissions[step][state]
             if step:
-                yield (model.transitions[step - 1] if model.per_step else model.transitions)[
-                    path[step - 1], state
-                ]
+                yield (model.transitions[step - 1] if model.per_step else model.transitions)[path[step - 1], state]
         if path:
             yield from (model.start[path[0]], model.end[path[-1]])
 
@@ -90,9 +85,7 @@ class _Batch:
 
     def best(self) -> Scored[Ints]:
         found = [item.best() for item in self._items]
-        return Scored(
-            self._join([best.value for best in found], (), -1), np.array([best.score for best in found])
-        )
+        return Scored(self._join([best.value for best in found], (), -1), np.array([best.score for best in found]))
 
     def top_k(self, k: int) -> list[list[Scored[Ints]]]:
         return [item.top_k(k) for item in self._items]

@@ -11,17 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from twopass.chain.emissions import EmissionSource
-from twopass.core.checks import (
-    LARGEST_SCORE,
-    Array,
-    Floats,
-    Ints,
-    check_scores,
-    floats,
-    frozen,
-    integers,
-    logs_of,
-)
+from twopass.core.checks import LARGEST_SCORE, Array, Floats, Ints, check_scores, floats, frozen, integers, logs_of
 from twopass.core.errors import InputError
 from twopass.core.memory import require_memory
 from twopass.core.threads import parallel_map, spans
@@ -71,14 +61,10 @@ class Model:
         """A mask of the rows that are not padding, in `shape`."""
         return _used(self.lengths, self.shape)
 
-    def output(
-        self, what: str, leading: tuple[int, ...], trailing: tuple[int, ...], padding: float | int
-    ) -> Array:
+    def output(self, what: str, leading: tuple[int, ...], trailing: tuple[int, ...], padding: float | int) -> Array:
         """A result array [*leading, *shape, *trailing] of the type of `padding`, with only its padding set."""
         shape = (*leading, *self.shape, *trailing)
-        require_memory(
-            8 * math.prod(shape), f"{what} of shape {shape}", "work on fewer or shorter sequences at a time"
-        )
+        require_memory(8 * math.prod(shape), f"{what} of shape {shape}", "work on fewer or shorter sequences at a time")
         return np.full(shape, padding) if self.has_padding else np.empty(shape, type(padding))
 
     def item(self, index: int) -> Model:
@@ -95,17 +81,7 @@ class Model:
         transitions = self.transitions[step : step + steps] if self.per_step else self.transitions
         lengths = self.lengths[index : index + 1]
         return Model(
-            emissions,
-            transitions,
-            self.start,
-            self.end,
-            lengths,
-            zero,
-            zero,
-            (length,),
-            (steps,),
-            False,
-            False,
+            emissions, transitions, self.start, self.end, lengths, zero, zero, (length,), (steps,), False, False
         )
 
     def support(self) -> Model:
@@ -116,17 +92,11 @@ class Model:
 
         emissions = self.emissions
         if isinstance(emissions, EmissionSource):
-            emissions = EmissionSource(
-                lambda a, b, out: np.copyto(out, flat(self.block(a, b))), *emissions.shape
-            )
+            emissions = EmissionSource(lambda a, b, out: np.copyto(out, flat(self.block(a, b))), *emissions.shape)
         else:
             emissions = flat(emissions)
         return replace(
-            self,
-            emissions=emissions,
-            transitions=flat(self.transitions),
-            start=flat(self.start),
-            end=flat(self.end),
+            self, emissions=emissions, transitions=flat(self.transitions), start=flat(self.start), end=flat(self.end)
         )
 
     def checked_paths(self, paths: ArrayLike) -> Ints:
@@ -134,17 +104,13 @@ class Model:
         given = integers("path", paths, -(2**63))
         if given.shape != self.shape:
             raise InputError(f"path must have shape {self.shape}, not {given.shape}")
-        return integers(
-            "path", given * self.used_rows() if self.has_padding else given, 0, self.states
-        ).reshape(-1)
+        return integers("path", given * self.used_rows() if self.has_padding else given, 0, self.states).reshape(-1)
 
     def score(self, paths: ArrayLike) -> Floats:
         """The log weight of each sequence's path."""
         states, terms = self.checked_paths(paths), np.empty(self.rows)
         for start, stop in spans(self.rows, _ENTRIES_PER_BLOCK // self.states):
-            terms[start:stop] = self.block(start, stop).take(
-                np.arange(stop - start) * self.states + states[start:stop]
-            )
+            terms[start:stop] = self.block(start, stop).take(np.arange(stop - start) * self.states + states[start:stop])
         live = self.lengths > 0
         firsts, lasts = self.first_row[live], (self.first_row + self.lengths - 1)[live]
         pairs = states[:-1] * self.states + states[1:]
@@ -182,9 +148,7 @@ def build_model(
     elif not logs:
         raise InputError("an EmissionSource gives logs; pass it to Chain, not Chain.from_probs")
     if len(emissions.shape) not in (2, 3) or not emissions.shape[-1]:
-        raise InputError(
-            f"{prefix}emissions must be [steps, states] or [batch, steps, states], not {emissions.shape}"
-        )
+        raise InputError(f"{prefix}emissions must be [steps, states] or [batch, steps, states], not {emissions.shape}")
     shape, states = emissions.shape[:-1], emissions.shape[-1]
     batched = lengths is not None or len(shape) == 2
     lengths = _checked_lengths(lengths, shape)
@@ -193,11 +157,7 @@ def build_model(
         first_row, first_step = np.arange(shape[0]) * shape[1], np.arange(shape[0]) * step_shape[1]
     elif batched:
         steps = np.maximum(lengths - 1, 0)
-        first_row, first_step, step_shape = (
-            lengths.cumsum() - lengths,
-            steps.cumsum() - steps,
-            (int(steps.sum()),),
-        )
+        first_row, first_step, step_shape = (lengths.cumsum() - lengths, steps.cumsum() - steps, (int(steps.sum()),))
     else:
         first_row = first_step = np.zeros(1, np.int64)
         step_shape = (max(shape[0] - 1, 0),)
@@ -223,12 +183,13 @@ def build_model(
     if step_transitions is not None:
         name = f"{prefix}step_transitions"
         used = _used(lengths - 1, step_shape)[..., None, None] if has_padding else True
-        transitions = convert(
-            name, floats(name, step_transitions, (*step_shape, states, states)), used
-        ).reshape(-1, states, states)
+        transitions = convert(name, floats(name, step_transitions, (*step_shape, states, states)), used).reshape(
+            -1, states, states
+        )
     elif (transitions := floats(f"{prefix}transitions", transitions)).ndim > 2:
         raise InputError(
-            f"{prefix}transitions must have shape {(states, states)}, not {transitions.shape}; one matrix for each step goes in {prefix}step_transitions"
+            f"{prefix}transitions must have shape {(states, states)}, not {transitions.shape}; "
+            f"one matrix for each step goes in {prefix}step_transitions"
         )
     else:
         transitions = scores("transitions", transitions, (states, states))

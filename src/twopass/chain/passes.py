@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from twopass.chain import kernels
-from twopass.chain.kernels import Logs, Paths
 from twopass.chain.schedule import Batch
 from twopass.chain.sweeper import Sweeper
+from twopass.chain.up import Logs, Paths, follow
 from twopass.core.checks import Floats
 from twopass.core.threads import stop_if_cancelled
 
@@ -29,9 +28,7 @@ def totals(sweeper: Sweeper, paths: Paths | None = None) -> Floats:
 def table(sweeper: Sweeper, out: Floats, way: int, inclusive: bool) -> None:
     """Write every row's log message in one direction, with or without its emission."""
     schedule = sweeper.schedule
-    gains = sweeper.in_turn(
-        [(first, stop - 1) if way > 0 else (stop - 1, first) for first, stop in schedule.long]
-    )
+    gains = sweeper.in_turn([(first, stop - 1) if way > 0 else (stop - 1, first) for first, stop in schedule.long])
     for first, stop in schedule.long:
         # Each piece starts from what those before it gained.
         own = gains[0, first:stop][::way]
@@ -41,7 +38,7 @@ def table(sweeper: Sweeper, out: Floats, way: int, inclusive: bool) -> None:
 
 def _close(sweeper: Sweeper, batch: Batch, way: int, gains: Floats, record: Paths | Logs | None) -> None:
     own = np.ascontiguousarray(gains[:, batch.order])
-    attempt = sweeper.up(batch.pieces, way, own, record, closes=True)
+    attempt = sweeper.one_way(batch.pieces, way, own, record, closes=True)
     sweeper.map(lambda block: sweeper.run(attempt, block), batch.blocks)
     gains[:, batch.order] = own
 
@@ -53,5 +50,5 @@ def _follow(sweeper: Sweeper, paths: Paths, end: int, middle: int) -> None:
     while row != stop:
         stop_if_cancelled()
         target = row + max(-_ROWS_PER_FOLLOW, min(stop - row, _ROWS_PER_FOLLOW))
-        kernels.follow(paths, sweeper.transitions.form(sweeper.number).width, row, target)
+        follow(paths, sweeper.transitions.form(sweeper.number).width, row, target)
         row = target

@@ -16,13 +16,7 @@ from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
 
 # In table entries: a usual piece, the largest, a group that stays in cache, the largest group, and a block.
-_PIECE_ENTRIES, _WHOLE_ENTRIES, _CACHED_ENTRIES, _GROUP_ENTRIES, _BLOCK_ENTRIES = (
-    2**11,
-    2**17,
-    2**14,
-    2**20,
-    2**19,
-)
+_PIECE_ENTRIES, _WHOLE_ENTRIES, _CACHED_ENTRIES, _GROUP_ENTRIES, _BLOCK_ENTRIES = (2**11, 2**17, 2**14, 2**20, 2**19)
 # In nanoseconds: what is worth another thread, a usual block, and the most that a piece may take.
 _THREAD_WORTH, _BLOCK_COST, _PIECE_COST = 1e5, 1e6, 5e6
 
@@ -66,9 +60,7 @@ class Schedule:
         else:
             counts = np.where(lengths > whole, -((1 - lengths) // piece_steps), lengths > 0)
             require_memory(
-                (48 * states + 200) * int(counts.sum()),
-                "checkpointing this chain",
-                "work on shorter sequences",
+                (48 * states + 200) * int(counts.sum()), "checkpointing this chain", "work on shorter sequences"
             )
             self._cut(model, counts, piece_steps)
             longest = int(self.pieces.rows.max(initial=0))

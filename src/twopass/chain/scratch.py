@@ -23,12 +23,5 @@ def scratch_for(planes: int, width: int, rows: int) -> Scratch:
     tables, rest = memory[: 3 * planes * size].reshape(3, planes, size), memory[3 * planes * size :]
     weighted, by_row = rest[: planes * extra].reshape(planes, extra), rest[planes * extra :]
     return Scratch(
-        width,
-        tables[0],
-        tables[1],
-        tables[2],
-        weighted,
-        by_row[rows:],
-        by_row[:rows],
-        np.empty(GROUP + 1, np.int64),
+        width, tables[0], tables[1], tables[2], weighted, by_row[rows:], by_row[:rows], np.empty(GROUP + 1, np.int64)
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from twopass.chain import forgetting, kernels
-from twopass.chain.kernels import Pairs
+from twopass.chain import forgetting
+from twopass.chain.down import Pairs, down
 from twopass.chain.records import Inputs, Scores, Scratch
 from twopass.chain.schedule import Block
 from twopass.chain.sweeper import Sweeper
@@ -19,11 +19,7 @@ def shares(sweeper: Sweeper, marginals: Floats | None, pairs: Floats | None, eac
     """Write the marginals of states, and of pairs at each step or summed. Returns each sequence's log total."""
     schedule, batch = sweeper.schedule, sweeper.schedule.everything
     gains, exits = np.empty(len(batch.pieces.row)), np.zeros((2, *sweeper.messages.shape))
-    outputs = (
-        gains,
-        Scores(*exits.reshape(2, -1)),
-        np.empty(0) if marginals is None else marginals.reshape(-1),
-    )
+    leaving, by_state = Scores(*exits.reshape(2, -1)), np.empty(0) if marginals is None else marginals.reshape(-1)
     summed = pairs is not None and not each_step
 
     def run(blocks: list[Block]) -> list[tuple[Ints, Floats]]:
@@ -35,12 +31,9 @@ def shares(sweeper: Sweeper, marginals: Floats | None, pairs: Floats | None, eac
             wanted = None
             if pairs is not None:
                 slots = forward.pattern.slots
-                wanted = Pairs(
-                    pairs.reshape(-1), each_step, by_term.setdefault(form, (slots, np.zeros(len(slots))))[1]
-                )
-            return kernels.down(
-                *form[:2], inputs, forward, backward, scratch, batch.pieces, start, stop, *outputs, wanted
-            )
+                wanted = Pairs(pairs.reshape(-1), each_step, by_term.setdefault(form, (slots, np.zeros(len(slots))))[1])
+            work = form.number, form.layout, inputs, forward, backward, scratch
+            return down(*work, batch.pieces, start, stop, gains, leaving, by_state, wanted)
 
         for block in blocks:
             sweeper.run(attempt, block)
@@ -48,15 +41,11 @@ def shares(sweeper: Sweeper, marginals: Floats | None, pairs: Floats | None, eac
 
     size = -(-len(batch.blocks) // _MOST_PARTIAL_SUMS) if summed else 1
     tasks = [batch.blocks[start:stop] for start, stop in spans(len(batch.blocks), size)]
-    require_memory(
-        8 * summed * len(tasks) * sweeper.model.states**2, "summing these transitions", "use fewer states"
-    )
+    require_memory(8 * summed * len(tasks) * sweeper.model.states**2, "summing these transitions", "use fewer states")
     if schedule.warm_up:
         forgetting.guess_messages(sweeper)
     elif schedule.long:
-        sweeper.in_turn(
-            [run for first, stop in schedule.long for run in ((first, stop - 1), (stop - 1, first))]
-        )
+        sweeper.in_turn([run for first, stop in schedule.long for run in ((first, stop - 1), (stop - 1, first))])
     results = sweeper.map(run, tasks)
     if schedule.warm_up:
         stale = forgetting.repair_messages(sweeper, exits[0])[batch.order]

@@ -12,13 +12,11 @@ that is zero is right when no input is faint. Anything else ends the sweep, and 
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from twopass.chain.layout import SCALED_WINDOW, Layout
 from twopass.chain.lifting import lift_matrix, row_width
 from twopass.chain.records import Inputs, Matrix, Scratch
 from twopass.core.checks import Floats
-from twopass.core.compile import helper, specialised
+from twopass.core.compile import helper, specialised, unsigned
 from twopass.core.numbers import Number, Scaled, Value
 
 _TRUSTED = 2.0**-700
@@ -62,9 +60,7 @@ def _sweep_in_registers(
             number.store(table, at + way * lanes, message)
             fine &= layout.in_window(number, message, watched)
         done += 1
-        if not (
-            fine or _rebalance_group(layout, number, inputs.states, scratch, table, count, done, way, faint)
-        ):
+        if not (fine or _rebalance_group(layout, number, inputs.states, scratch, table, count, done, way, faint)):
             return False
     row = _row(scratch, 0, done, way)
     message = number.load(table, row * lanes)
@@ -104,23 +100,17 @@ def _sweep_in_memory(
         while starts[count] - starts[count - 1] <= done + 1:
             count -= 1
         if layout.per_step:
-            faint |= lift_step(
-                layout, number, inputs, matrix, scratch, step, _row(scratch, 0, done, way), way
-            )
+            faint |= lift_step(layout, number, inputs, matrix, scratch, step, _row(scratch, 0, done, way), way)
         for member in range(count):
             at = _row(scratch, member, done, way) * width
             for state in range(0, width, lanes):
-                value = number.times(
-                    number.load(table, at + state), number.load(scratch.emissions, at + state)
-                )
+                value = number.times(number.load(table, at + state), number.load(scratch.emissions, at + state))
                 number.store(weighted, member * stride + lanes + state, value)
         fine = True
         for state in range(0, width, lanes):
             watched, member = (inputs.states - state) * faint, 0
             while number.light and member + 4 <= count:
-                for message in _four_sums(
-                    layout, number, matrix, weighted, member * stride + lanes, stride, state
-                ):
+                for message in _four_sums(layout, number, matrix, weighted, member * stride + lanes, stride, state):
                     number.store(table, _row(scratch, member, done + 1, way) * width + state, message)
                     fine &= layout.in_window(number, message, watched)
                     member += 1
@@ -129,10 +119,7 @@ def _sweep_in_memory(
                 number.store(table, _row(scratch, member, done + 1, way) * width + state, message)
                 fine &= layout.in_window(number, message, watched)
                 member += 1
-        if not (
-            fine
-            or _rebalance_group(layout, number, inputs.states, scratch, table, count, done + 1, way, faint)
-        ):
+        if not (fine or _rebalance_group(layout, number, inputs.states, scratch, table, count, done + 1, way, faint)):
             return False
     return True
 
@@ -153,9 +140,7 @@ def _rebalance_group(
     for member in range(count):
         row, fine = _row(scratch, member, done, way), True
         for state in range(0, width, number.lanes):
-            fine &= layout.in_window(
-                number, number.load(table, row * width + state), (states - state) * faint
-            )
+            fine &= layout.in_window(number, number.load(table, row * width + state), (states - state) * faint)
         if not (fine or _rebalance(number, states, scratch, table, row, way, faint)):
             return False
     return True
@@ -163,18 +148,14 @@ def _rebalance_group(
 
 @helper
 def _row(scratch: Scratch, member: int, done: int, way: int) -> int:
-    return (
-        scratch.starts[np.uint64(member)] + done
-        if way > 0
-        else scratch.starts[np.uint64(member + 1)] - 1 - done
-    )
+    return scratch.starts[unsigned(member)] + done if way > 0 else scratch.starts[unsigned(member + 1)] - 1 - done
 
 
 @helper
 def terms_of(number: Number, matrix: Matrix, state: int) -> tuple[int, int]:
     """The terms of the pack that begins at `state`."""
-    pack = np.uint64(state) // np.uint64(number.lanes)
-    return matrix.pattern.first_term[pack], matrix.pattern.first_term[pack + np.uint64(1)]
+    pack = unsigned(state) // unsigned(number.lanes)
+    return matrix.pattern.first_term[pack], matrix.pattern.first_term[pack + unsigned(1)]
 
 
 @helper
@@ -182,7 +163,7 @@ def _one_sum(layout: Layout, number: Number, matrix: Matrix, weighted: Floats, r
     total = number.zero()
     first, stop = terms_of(number, matrix, state)
     for term in range(first, stop):
-        source = matrix.pattern.sources[np.uint64(term)] if layout.diagonal else term - first
+        source = matrix.pattern.sources[unsigned(term)] if layout.diagonal else term - first
         weights = number.load(matrix.table, term * number.lanes)
         total = number.plus(total, number.times(layout.sources(number, weighted, row, source), weights))
     return total
@@ -196,7 +177,7 @@ def _four_sums(
     a = b = c = d = number.zero()
     first, stop = terms_of(number, matrix, state)
     for term in range(first, stop):
-        source = matrix.pattern.sources[np.uint64(term)] if layout.diagonal else term - first
+        source = matrix.pattern.sources[unsigned(term)] if layout.diagonal else term - first
         weights = number.load(matrix.table, term * number.lanes)
         a = number.plus(a, number.times(layout.sources(number, weighted, row, source), weights))
         b = number.plus(b, number.times(layout.sources(number, weighted, row + stride, source), weights))
@@ -208,22 +189,11 @@ def _four_sums(
 @specialised
 def lift_step(layout: Layout) -> Callable[..., bool]:
     """Lift the matrix of the step that leaves `row`. Returns whether it is faint."""
-    return (
-        _lift_step
-        if layout.per_step
-        else lambda layout, number, inputs, matrix, scratch, step, row, way: False
-    )
+    return _lift_step if layout.per_step else lambda layout, number, inputs, matrix, scratch, step, row, way: False
 
 
 def _lift_step(
-    layout: Layout,
-    number: Number,
-    inputs: Inputs,
-    matrix: Matrix,
-    scratch: Scratch,
-    step: int,
-    row: int,
-    way: int,
+    layout: Layout, number: Number, inputs: Inputs, matrix: Matrix, scratch: Scratch, step: int, row: int, way: int
 ) -> bool:
     offset = (step + row + min(way, 0)) * inputs.states**2
     shift, faint = lift_matrix(number, matrix.pattern, inputs.transitions, offset, matrix.table)
@@ -237,17 +207,13 @@ def _rebalance(number: Number) -> Callable[..., bool]:
     return _rescale if number.guarded else _settle
 
 
-def _settle(
-    number: Number, states: int, scratch: Scratch, table: Floats, row: int, way: int, faint: bool
-) -> bool:
+def _settle(number: Number, states: int, scratch: Scratch, table: Floats, row: int, way: int, faint: bool) -> bool:
     for index in range(row * scratch.width, (row + 1) * scratch.width, number.lanes):
         number.store(table, index, number.settle(number.load(table, index)))
     return True
 
 
-def _rescale(
-    number: Scaled, states: int, scratch: Scratch, table: Floats, row: int, way: int, faint: bool
-) -> bool:
+def _rescale(number: Scaled, states: int, scratch: Scratch, table: Floats, row: int, way: int, faint: bool) -> bool:
     start, highest, lowest = row * scratch.width, 0.0, math.inf
     for index in range(start, start + states):
         weight = number.scalar.load(table, index)[0]

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from twopass.chain import kernels
-from twopass.chain.kernels import Logs, Paths
 from twopass.chain.model import Model
 from twopass.chain.records import END, START, UNIFORM, Inputs, Pieces, Scores, Scratch
 from twopass.chain.schedule import Block, Schedule
 from twopass.chain.scratch import scratch_for
 from twopass.chain.transitions import Form, Transitions
+from twopass.chain.up import Logs, Paths, up
 from twopass.core.checks import Floats
 from twopass.core.numbers import Number, Wide
 from twopass.core.threads import parallel_map, stop_if_cancelled
@@ -35,10 +34,7 @@ class Sweeper:
         direction: Floats | None = None,
     ) -> None:
         self.model, self.transitions, self.schedule, self.number = model, transitions, schedule, number
-        self._direction, self._transition_scores = (
-            direction,
-            transitions.scores(own_tangents=direction is None),
-        )
+        self._direction, self._transition_scores = (direction, transitions.scores(own_tangents=direction is None))
         self.messages = np.empty((schedule.message_rows, model.states))
         self.messages[START], self.messages[END], self.messages[UNIFORM] = model.start, model.end, 0.0
         logs = tangents = self.messages.reshape(-1)
@@ -46,7 +42,7 @@ class Sweeper:
             tangents = logs.copy() if direction is None else np.zeros(len(logs))
         self._messages = Scores(logs, tangents)
 
-    def up(
+    def one_way(
         self,
         pieces: Pieces,
         way: int,
@@ -55,13 +51,11 @@ class Sweeper:
         chained: bool = False,
         closes: bool = False,
     ) -> Attempt:
-        """`kernels.up` with these arguments."""
+        """The kernel `up` with these arguments."""
 
         def attempt(form: Form, inputs: Inputs, scratch: Scratch, start: int, stop: int) -> int:
             matrix = self.transitions.matrix(form, way, inputs.transitions)
-            return kernels.up(
-                *form[:2], inputs, matrix, scratch, pieces, start, stop, way, chained, closes, gains, record
-            )
+            return up(*form[:2], inputs, matrix, scratch, pieces, start, stop, way, chained, closes, gains, record)
 
         return attempt
 
@@ -71,9 +65,7 @@ class Sweeper:
         start, stop, first_row, stop_row = block
         logs = self.model.block(first_row, stop_row).reshape(-1)
         tangents = logs if self._direction is None else self._direction[first_row:stop_row].reshape(-1)
-        inputs = Inputs(
-            self.model.states, first_row, Scores(logs, tangents), self._transition_scores, self._messages
-        )
+        inputs = Inputs(self.model.states, first_row, Scores(logs, tangents), self._transition_scores, self._messages)
         number = self.number
         while start != stop:
             form = self.transitions.form(number)
@@ -88,7 +80,7 @@ class Sweeper:
         gains = np.zeros((2, len(pieces.row)))
 
         def sweep(run: tuple[int, int]) -> None:
-            attempt = self.up(pieces, 1 if run[1] > run[0] else -1, gains, paths, chained=True)
+            attempt = self.one_way(pieces, 1 if run[1] > run[0] else -1, gains, paths, chained=True)
             for block in self.schedule.chained(*run):
                 self.run(attempt, block)
 

@@ -13,7 +13,7 @@ from twopass.core.compile import kernel
 from twopass.core.numbers import Scaled
 from twopass.core.random import draw, stream
 from twopass.core.ranking import Trace
-from twopass.core.threads import parallel_map, spans, stop_if_cancelled
+from twopass.core.threads import get_num_threads, parallel_map, spans, stop_if_cancelled
 
 _SAMPLES_TOGETHER = 128
 _ENTRIES_PER_CALL = 2**20
@@ -46,7 +46,7 @@ def _complete(
 def sample_paths(model: Model, ahead: Floats, key: int, paths: Ints) -> None:
     """Fill `paths` [n, rows]."""
     number = Scaled(2 if model.states <= 2 else 8)
-    together = min(len(paths), _SAMPLES_TOGETHER)
+    together = min(-(-len(paths) // get_num_threads()), _SAMPLES_TOGETHER)
     rows_per_call = max(1, _ENTRIES_PER_CALL // (together + model.states * min(together, model.states)))
     cuts = np.unique(np.searchsorted(model.first_row, range(0, model.rows, rows_per_call))).tolist()
     arrays = (model.start, model.transitions.reshape(-1), model.first_row, model.first_step, model.lengths)
@@ -59,15 +59,7 @@ def sample_paths(model: Model, ahead: Floats, key: int, paths: Ints) -> None:
             stop_if_cancelled()
             place = (first, low, high, done, done + rows_per_call)
             _sample(
-                number,
-                arrays,
-                model.per_step,
-                ahead.reshape(-1),
-                key,
-                place,
-                cumulative,
-                stamps,
-                paths[first:stop],
+                number, arrays, model.per_step, ahead.reshape(-1), key, place, cumulative, stamps, paths[first:stop]
             )
 
     groups = list(zip(cuts, [*cuts[1:], len(model.lengths)], strict=False))
@@ -109,17 +101,14 @@ def _sample(
                     top = -math.inf
                     for state in range(0, states, lanes):
                         count = states - state
-                        logs = number.sum(
-                            number.read(weights, offset + state, count, -math.inf),
-                            number.read(ahead, row * states + state, count),
+                        logs = number.read(weights, offset + state, count, -math.inf) + number.read(
+                            ahead, row * states + state, count
                         )
                         number.write(cumulative, sums + state, logs, count)
                         top = max(top, number.largest_of(logs))
                     for state in range(0, states, lanes):
-                        logs = number.sum(number.read(cumulative, sums + state, states - state), -top)
+                        logs = number.read(cumulative, sums + state, states - state) - top
                         number.write(cumulative, sums + state, number.from_log(logs, logs)[0], states - state)
                     for index in range(sums + 1, sums + states):
                         cumulative[index] += cumulative[index - 1]
-                paths[sample, row] = (
-                    draw(row_key, first_sample + sample, cumulative, sums, sums + states) - sums
-                )
+                paths[sample, row] = draw(row_key, first_sample + sample, cumulative, sums, sums + states) - sums

@@ -1,7 +1,7 @@
 """A chain's transitions, prepared once for each number type and direction."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _DIAGONAL_COST = 3
 class Form(NamedTuple):
     """A number type at the width that suits this matrix, with its layout and the padded length of a row."""
 
-    number: Number
+    number: Any
     layout: Layout
     width: int
 
@@ -41,7 +41,7 @@ class Transitions:
         """The diagonal pattern for each direction, if it is cheaper than the dense one."""
         lanes, states = _DIAGONAL_LANES, self.states
         allowed: Array = self._logs > -np.inf
-        allowed = allowed.any(axis=0) if self._per_step else allowed
+        allowed = allowed.max(axis=0, initial=False) if self._per_step else allowed
         budget = states * layouts.padded(states, lanes) / _DIAGONAL_COST
         if states <= lanes or np.count_nonzero(allowed) > budget:
             return None
@@ -65,14 +65,10 @@ class Transitions:
             diagonal = not narrow and self._diagonals is not None
             lanes = _DIAGONAL_LANES if diagonal else lanes
             self._forms[number] = Form(
-                number.with_lanes(lanes),
-                Layout(narrow, diagonal, self._per_step),
-                layouts.padded(self.states, lanes),
+                number.with_lanes(lanes), Layout(narrow, diagonal, self._per_step), layouts.padded(self.states, lanes)
             )
         form = self._forms[number]
-        return (
-            form._replace(number=replace(form.number, parameter=number.parameter)) if number.modular else form
-        )
+        return form._replace(number=replace(form.number, parameter=number.parameter)) if number.modular else form
 
     def scores(self, own_tangents: bool) -> Scores:
         """The flat logs; their tangents are the logs themselves, or zero."""

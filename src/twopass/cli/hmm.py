@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from twopass.cli.terminal import AsJson, Encoding, check_outputs, print_table
+from twopass.cli.terminal import AsJson, check_outputs, print_table
 from twopass.core.errors import InputError
 from twopass.core.files import DEFAULT_ENCODING
 from twopass.hmm import decoding
@@ -22,21 +22,17 @@ app = typer.Typer(no_args_is_help=True, help="Hidden Markov models.")
 @app.command()
 def decode(
     fasta: Annotated[Path, typer.Argument(help="Sequences in FASTA, plain or .gz.")],
-    model: Annotated[
-        Path, typer.Option("--model", "-m", help="JSON with alphabet, start, transitions and emissions.")
-    ],
-    segments: Annotated[
-        Path | None, typer.Option(help="Write the most probable segmentation here, as BED.")
-    ] = None,
+    model: Annotated[Path, typer.Option("--model", "-m", help="JSON with alphabet, start, transitions and emissions.")],
+    segments: Annotated[Path | None, typer.Option(help="Write the most probable segmentation here, as BED.")] = None,
     posteriors: Annotated[
         Path | None, typer.Option(help="Write each position's state probabilities here, as CSV.")
     ] = None,
     as_json: AsJson = False,
-    encoding: Encoding = DEFAULT_ENCODING,
+    encoding: Annotated[str, typer.Option(help="Text encoding of the FASTA file.")] = DEFAULT_ENCODING,
 ) -> None:
     """Segment sequences by their most probable hidden states, with posteriors."""
     check_outputs([fasta, model], [segments, posteriors])
-    hmm, records = LetterModel.read(model, encoding), read_fasta(fasta, encoding)
+    hmm, records = LetterModel.read(model), read_fasta(fasta, encoding)
     try:
         results = decoding.decode(hmm, records)
     except InputError as error:
@@ -63,11 +59,7 @@ def _fields(result: decoding.Decoded) -> dict[str, object]:
 
 def _print_results(results: list[decoding.Decoded]) -> None:
     def title(what: str, count: int) -> str:
-        return (
-            what
-            if count <= _ROWS_SHOWN
-            else f"{what}: the first {_ROWS_SHOWN} of {count:,} (--json gives all)"
-        )
+        return what if count <= _ROWS_SHOWN else f"{what}: the first {_ROWS_SHOWN} of {count:,} (--json gives all)"
 
     print_table(
         title("Records", len(results)),
@@ -77,9 +69,7 @@ def _print_results(results: list[decoding.Decoded]) -> None:
             for r in results[:_ROWS_SHOWN]
         ),
     )
-    rows = (
-        [r.name, f"{s.start}", f"{s.end}", s.state, f"{s.posterior:.3f}"] for r in results for s in r.segments
-    )
+    rows = ([r.name, f"{s.start}", f"{s.end}", s.state, f"{s.posterior:.3f}"] for r in results for s in r.segments)
     print_table(
         title("Segments", sum(len(result.segments) for result in results)),
         ["record", "start", "end", "state", "mean posterior"],

@@ -15,24 +15,19 @@ from twopass.treefilter.tree import DEFAULT_SIGMA
 def filter_image(
     image: Annotated[Path, typer.Argument(help="A grey or colour picture.")],
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="Where to write.", show_default="NAME.filtered.png, here"),
+        Path | None, typer.Option("--output", "-o", help="Where to write.", show_default="NAME.filtered.png, here")
     ] = None,
-    sigma: Annotated[
-        float, typer.Option(help="Larger smooths more. Guide values run from 0 to 1.")
-    ] = DEFAULT_SIGMA,
-    guide: Annotated[
-        Path | None, typer.Option(help="Keep this picture's edges.", show_default="the image")
-    ] = None,
-    metric: Annotated[
-        str, typer.Option(help=f"Distance between pixels: {', '.join(METRICS)}.")
-    ] = "euclidean",
+    sigma: Annotated[float, typer.Option(help="Larger smooths more. Guide values run from 0 to 1.")] = DEFAULT_SIGMA,
+    guide: Annotated[Path | None, typer.Option(help="Keep this picture's edges.", show_default="the image")] = None,
+    metric: Annotated[str, typer.Option(help=f"Distance between pixels: {', '.join(METRICS)}.")] = "euclidean",
 ) -> None:
     """Smooth a picture and keep its edges."""
     from twopass.cli import pictures  # The other commands need not load Pillow.
 
-    if output is None and (output := Path(f"{image.stem}.filtered.png")).exists():
-        raise InputError(f"{output} exists; name it with --output to replace it")
+    if output is None:
+        output = Path(f"{image.stem}.filtered.png")
+        if output.exists():
+            raise InputError(f"{output} exists; name it with --output to replace it")
     check_outputs([image, guide], [output])
     pictures.output_format(output)
     picture = pictures.read(image)

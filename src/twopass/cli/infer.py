@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from twopass.cli.terminal import AsJson, Encoding, print_table
+from twopass.cli.terminal import AsJson, print_table
 from twopass.core.checks import unknown
 from twopass.core.errors import InputError
 from twopass.core.files import DEFAULT_ENCODING
@@ -26,7 +26,7 @@ def infer(
     samples: Annotated[int, typer.Option(min=0, help="Draw this many exact samples.")] = 0,
     seed: Annotated[int | None, typer.Option(min=0, help="Make the samples repeatable.")] = None,
     as_json: AsJson = False,
-    encoding: Encoding = DEFAULT_ENCODING,
+    encoding: Annotated[str, typer.Option(help="Text encoding of both files.")] = DEFAULT_ENCODING,
 ) -> None:
     """Compute a network's log partition function, marginals, best assignment and samples."""
     network = Network.read(model, encoding)
@@ -71,9 +71,7 @@ def _print_report(report: dict[str, Any], names: list[Any], observed: int) -> No
         totals["best score"] = f"{report['best']['score']:.10g}"
         columns["best"] = list(map(str, report["best"]["value"].values()))
     if "marginals" in report:
-        columns["marginals"] = [
-            "  ".join(f"{share:<8.6g}" for share in row) for row in report["marginals"].values()
-        ]
+        columns["marginals"] = ["  ".join(f"{share:<8.6g}" for share in row) for row in report["marginals"].values()]
     print_table("Totals", list(totals), [list(totals.values())])
     if len(columns) > 1:
         print_table("Variables", list(columns), zip(*columns.values(), strict=True))

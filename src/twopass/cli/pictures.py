@@ -44,10 +44,8 @@ def read(path: Path) -> Picture:
                     "only 8-bit pictures and 16-bit grey ones are supported; tp.tree_filter takes any array"
                 )
             upright = ImageOps.exif_transpose(image)
-            details = {
-                key: image.info[key]
-                for key in ("icc_profile", "dpi")
-                if key in image.info and image.mode != "CMYK"
+            details: dict[str, Any] = {
+                key: image.info[key] for key in ("icc_profile", "dpi") if key in image.info and image.mode != "CMYK"
             }
             if deep:
                 return Picture(np.asarray(upright).astype(np.uint16), None, details)
@@ -61,14 +59,7 @@ def read(path: Path) -> Picture:
 
 
 def output_format(path: Path) -> str:
-    suffixes = {
-        ".png": "PNG",
-        ".jpg": "JPEG",
-        ".jpeg": "JPEG",
-        ".webp": "WEBP",
-        ".tif": "TIFF",
-        ".tiff": "TIFF",
-    }
+    suffixes = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF"}
     if path.suffix.lower() not in suffixes:
         raise InputError(f"cannot write {path}: the name must end in one of {', '.join(suffixes)}")
     return suffixes[path.suffix.lower()]
@@ -76,15 +67,9 @@ def output_format(path: Path) -> str:
 
 def write(path: Path, picture: Picture) -> None:
     kind = output_format(path)
-    if (picture.pixels.itemsize > 1 and kind in ("JPEG", "WEBP")) or (
-        picture.alpha is not None and kind == "JPEG"
-    ):
-        raise InputError(
-            f"cannot write {path}: {kind} would lose this picture's depth or transparency; use .png"
-        )
-    image = Image.fromarray(
-        picture.pixels if picture.alpha is None else np.dstack([picture.pixels, picture.alpha])
-    )
+    if (picture.pixels.itemsize > 1 and kind in ("JPEG", "WEBP")) or (picture.alpha is not None and kind == "JPEG"):
+        raise InputError(f"cannot write {path}: {kind} would lose this picture's depth or transparency; use .png")
+    image = Image.fromarray(picture.pixels if picture.alpha is None else np.dstack([picture.pixels, picture.alpha]))
     try:
         with write_atomically(path) as file:
             image.save(file, kind, **picture.details, **_SETTINGS[kind])

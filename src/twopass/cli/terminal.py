@@ -10,7 +10,6 @@ import typer
 
 from twopass.core.errors import InputError
 
-Encoding = Annotated[str, typer.Option(help="Text encoding of the input files.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 

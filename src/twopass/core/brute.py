@@ -18,9 +18,7 @@ class BruteForce:
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
         scored = (Scored(structure, self.score(structure)) for structure in listing.structures())
-        self._valid = sorted(
-            (item for item in scored if item.score > -math.inf), key=lambda item: -item.score
-        )
+        self._valid = sorted((item for item in scored if item.score > -math.inf), key=lambda item: -item.score)
 
     def _weights(self) -> list[float]:
         top = self.best().score

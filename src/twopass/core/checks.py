@@ -36,7 +36,7 @@ def real_array(name: str, values: ArrayLike) -> Array:
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+        raise InputError(f"{name} must hold real numbers, not {'text' if array.dtype.kind in 'US' else array.dtype}")
     return array
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 import platformdirs
 from numba.core import serialize
 from numba.core.caching import NullCache
@@ -24,6 +25,10 @@ from numba.extending import overload
 from twopass.core.files import write_atomically
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for kernels. Numba tests a signed index for wrapping around, and an unsigned one it does not.
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 logger = logging.getLogger("twopass")
 
@@ -46,9 +51,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Let kernels call `function`, inlined."""
-    overload(function, jit_options={**_HELPER_OPTIONS, "forceinline": True}, strict=False)(
-        lambda *_: function
-    )
+    overload(function, jit_options={**_HELPER_OPTIONS, "forceinline": True}, strict=False)(lambda *_: function)
     return function
 
 
@@ -104,9 +107,7 @@ class _DiskCache(NullCache):
 
     def _path(self, signature: Any, context: Any) -> Path:
         machine = context.codegen().magic_tuple()
-        key = repr(
-            (signature, machine, numba.__version__, numba.config.BOUNDSCHECK, sys.version, _SOURCE_ROOT)
-        )
+        key = repr((signature, machine, numba.__version__, numba.config.BOUNDSCHECK, sys.version, _SOURCE_ROOT))
         return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
 
     def _checksum(self, payload: bytes) -> bytes:

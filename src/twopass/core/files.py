@@ -22,7 +22,7 @@ def read_text(path: FilePath, encoding: str = DEFAULT_ENCODING) -> str:
         with opener(path, "rt", encoding=encoding) as file:
             return file.read()
     except UnicodeError as error:
-        raise InputError(f"{path} is not {encoding} text ({error}); give its encoding") from None
+        raise InputError(f"{path} is not {encoding} text ({error}); save it as UTF-8, or give its encoding") from None
     except (OSError, EOFError, LookupError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 

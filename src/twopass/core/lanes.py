@@ -6,19 +6,30 @@ alike, and LLVM fits a vector of any width to the machine's registers.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
-emitting: contextvars.ContextVar[Any] = contextvars.ContextVar("the IR builder in use")
+_builder: contextvars.ContextVar[Any] = contextvars.ContextVar("the IR builder in use")
 
 FLOAT = ir.DoubleType()
 INTEGER = ir.IntType(64)
 _INT32 = ir.IntType(32)
 _BIT = ir.IntType(1)
+
+
+@contextlib.contextmanager
+def emitting_to(builder: Any) -> Iterator[None]:
+    """Send the instructions of all arithmetic in the block to this IR builder."""
+    token = _builder.set(builder)
+    try:
+        yield
+    finally:
+        _builder.reset(token)
 
 
 def _shaped(element: Any, width: int) -> Any:
@@ -32,7 +43,7 @@ def _type_name(type_: Any) -> str:
 
 
 def _intrinsic(name: str, overloads: Sequence[Any], returns: Any, *arguments: Any) -> Any:
-    builder = emitting.get()
+    builder = _builder.get()
     full_name = ".".join(["llvm", name, *map(_type_name, overloads)])
     signature = ir.FunctionType(returns, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), arguments)
@@ -43,8 +54,8 @@ def _arithmetic(on_floats: str, on_integers: str) -> Callable[[Lanes, Any], Lane
         left, right = _alike(self, other)
         if left.element == FLOAT:
             # Fusing a multiply with an add is the only liberty taken: infinities keep their meaning.
-            return Lanes(getattr(emitting.get(), on_floats)(left.ir, right.ir, flags=("contract",)))
-        return Lanes(getattr(emitting.get(), on_integers)(left.ir, right.ir))
+            return Lanes(getattr(_builder.get(), on_floats)(left.ir, right.ir, flags=("contract",)))
+        return Lanes(getattr(_builder.get(), on_integers)(left.ir, right.ir))
 
     return method
 
@@ -52,7 +63,7 @@ def _arithmetic(on_floats: str, on_integers: str) -> Callable[[Lanes, Any], Lane
 def _comparison(relation: str) -> Callable[[Lanes, Any], Lanes]:
     def method(self: Lanes, other: Any) -> Lanes:
         left, right = _alike(self, other)
-        builder = emitting.get()
+        builder = _builder.get()
         compare = builder.fcmp_ordered if left.element == FLOAT else builder.icmp_signed
         return Lanes(compare(relation, left.ir, right.ir))
 
@@ -100,13 +111,13 @@ class Lanes:
     def bits(self) -> Lanes:
         """The same bits read as the other kind: floats as integers, integers as floats."""
         other = INTEGER if self.element == FLOAT else FLOAT
-        return Lanes(emitting.get().bitcast(self.ir, _shaped(other, self.width)))
+        return Lanes(_builder.get().bitcast(self.ir, _shaped(other, self.width)))
 
     def converted(self, element: Any, signed: bool = True) -> Lanes:
         """The same numbers in another width of float or integer, or integers as floats."""
         if element == self.element:
             return self
-        builder = emitting.get()
+        builder = _builder.get()
         if not isinstance(self.element, ir.IntType):
             convert = builder.fpext if element == FLOAT else builder.fptrunc
         elif not isinstance(element, ir.IntType):
@@ -119,7 +130,7 @@ class Lanes:
 
     def pick(self, lanes: Sequence[int]) -> Lanes:
         """The given lanes, in that order; a lane may repeat."""
-        builder = emitting.get()
+        builder = _builder.get()
         if len(lanes) == 1:
             return self if self.width == 1 else Lanes(builder.extract_element(self.ir, _INT32(lanes[0])))
         vector = self.ir
@@ -145,11 +156,7 @@ class Lanes:
         return self._fold_truths("or")
 
     def _fold_truths(self, how: str) -> Lanes:
-        return (
-            self
-            if self.width == 1
-            else Lanes(_intrinsic(f"vector.reduce.{how}", [self.ir.type], _BIT, self.ir))
-        )
+        return self if self.width == 1 else Lanes(_intrinsic(f"vector.reduce.{how}", [self.ir.type], _BIT, self.ir))
 
 
 def constant(value: Lanes | float, width: int = 1) -> Lanes:
@@ -168,7 +175,7 @@ def side_by_side(scalars: Sequence[Lanes]) -> Lanes:
     """One vector of the given scalars."""
     vector = scalars[0].spread(len(scalars)).ir
     for lane, scalar in enumerate(scalars[1:], 1):
-        vector = emitting.get().insert_element(vector, scalar.ir, _INT32(lane))
+        vector = _builder.get().insert_element(vector, scalar.ir, _INT32(lane))
     return Lanes(vector)
 
 
@@ -183,7 +190,7 @@ def where(condition: Lanes, chosen: Lanes | float, otherwise: Lanes | float) -> 
     condition, first, second = _alike(
         condition, *(v if isinstance(v, Lanes) else constant(v) for v in (chosen, otherwise))
     )
-    return Lanes(emitting.get().select(condition.ir, first.ir, second.ir))
+    return Lanes(_builder.get().select(condition.ir, first.ir, second.ir))
 
 
 def maximum(first: Lanes, second: Lanes | float) -> Lanes:
@@ -204,17 +211,15 @@ class Memory:
 
     def _address(self, index: Lanes | int, width: int) -> Any:
         assert width == 1 or self._step == 1, "vectors need adjacent elements"
-        builder = emitting.get()
+        builder = _builder.get()
         address = builder.gep(self._data, [(constant(index) * self._step).ir], inbounds=True)
         return builder.bitcast(address, _shaped(self._element, width).as_pointer())
 
-    def load(
-        self, index: Lanes | int, width: int = 1, count: Lanes | None = None, fill: Lanes | None = None
-    ) -> Lanes:
+    def load(self, index: Lanes | int, width: int = 1, count: Lanes | None = None, fill: Lanes | None = None) -> Lanes:
         """`width` elements from `index` on. Given `count`, only so many are read and the rest are `fill` or 0."""
         if count is not None and width > 1:
             return self.load_where(index, lane_numbers(width) < count, fill)
-        return self._widened(emitting.get().load(self._address(index, width), align=1))
+        return self._widened(_builder.get().load(self._address(index, width), align=1))
 
     def load_where(self, index: Lanes | int, mask: Lanes, fill: Lanes | None = None) -> Lanes:
         """The elements from `index` on, touching only those where `mask` holds."""
@@ -229,15 +234,13 @@ class Memory:
         )
 
     def _widened(self, loaded: Any) -> Lanes:
-        return Lanes(loaded).converted(
-            INTEGER if isinstance(self._element, ir.IntType) else FLOAT, self._signed
-        )
+        return Lanes(loaded).converted(INTEGER if isinstance(self._element, ir.IntType) else FLOAT, self._signed)
 
     def store(self, index: Lanes | int, values: Lanes, count: Lanes | None = None) -> None:
         """Write `values` from `index` on; given `count`, only the first so many."""
         address, stored = self._address(index, values.width), values.converted(self._element).ir
         if count is None or values.width == 1:
-            emitting.get().store(stored, address, align=1)
+            _builder.get().store(stored, address, align=1)
         else:
             mask = (lane_numbers(values.width) < count).ir
             _intrinsic("masked.store", [stored.type, address.type], ir.VoidType(), stored, address, mask)

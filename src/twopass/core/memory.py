@@ -59,9 +59,7 @@ def memory_limit() -> float:
 def require_memory(size: float, job: str, way_out: str) -> None:
     """Raise `TooLargeError` unless `size` bytes fit. `job` names what needs them."""
     if size > _ALWAYS_FITS and size > (limit := memory_limit()):
-        raise TooLargeError(
-            f"{job} needs about {_gigabytes(size)}, and the limit is {_gigabytes(limit)}; {way_out}"
-        )
+        raise TooLargeError(f"{job} needs about {_gigabytes(size)}, and the limit is {_gigabytes(limit)}; {way_out}")
 
 
 def _gigabytes(size: float) -> str:

@@ -124,12 +124,6 @@ class Number(Static):
 
     # Plain floats, lane by lane or across the lanes
 
-    def sum(self, x: Real, y: Real) -> Real:
-        return x + y
-
-    def quotient(self, x: Real, y: Real) -> Real:
-        return x / y
-
     def larger(self, x: Real, y: Real) -> Real:
         return maximum(x, y)
 
@@ -171,9 +165,7 @@ class Number(Static):
     def scatter(self, table: Table, base: Index, offsets: Table, at: Index, a: Value) -> None:
         """Add each lane to the entry that `gather` reads for it."""
         for lane in range(self.lanes):
-            self.scalar.accumulate(
-                table, base + offsets.load(at + lane), tuple(part.pick([lane]) for part in a)
-            )
+            self.scalar.accumulate(table, base + offsets.load(at + lane), tuple(part.pick([lane]) for part in a))
 
     def stage(self, table: Table, index: Index, log: Real, tangent: Real) -> None:
         """Leave the arguments of `from_log` in the entry that its result will replace."""

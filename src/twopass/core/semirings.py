@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from twopass.core.checks import check_finite, floats
 from twopass.core.errors import InputError
 
 Element = TypeVar("Element")
@@ -84,11 +85,22 @@ class Expectation(NamedTuple):
     mean: Any
 
 
-def expectation(features: Mapping[Hashable, Any]) -> Semiring[Expectation]:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExpectationSemiring(Semiring[Expectation]):
+    features: Mapping[Hashable, Any]
+
+
+def expectation(features: Mapping[Hashable, Any]) -> ExpectationSemiring:
     """The semiring that gives log Z and the mean of a sum of features.
 
-    `features` maps symbols to numbers or NumPy vectors; a symbol that it leaves out adds 0.
+    `features` maps symbols to numbers or vectors; a symbol that it leaves out adds 0.
     """
+    if not isinstance(features, Mapping):
+        raise InputError(f"features must map symbols to numbers or vectors, not be a {type(features).__name__}")
+    checked: dict[Hashable, Any] = {}
+    for symbol, value in features.items():
+        name, shape = f"features[{symbol!r}]", next(map(np.shape, checked.values()), None)
+        checked[symbol] = check_finite(name, floats(name, value, shape)) + 0.0
     zero = Expectation(-math.inf, 0.0)
 
     def plus(a: Expectation, b: Expectation) -> Expectation:
@@ -104,10 +116,6 @@ def expectation(features: Mapping[Hashable, Any]) -> Semiring[Expectation]:
         return Expectation(log_total, a.mean + b.mean) if log_total > -math.inf else zero
 
     def lift(weight: Weight) -> Expectation:
-        return (
-            Expectation(weight.log, np.add(features.get(weight.symbol, 0), 0.0))
-            if _is_allowed(weight)
-            else zero
-        )
+        return Expectation(weight.log, checked.get(weight.symbol, 0.0)) if _is_allowed(weight) else zero
 
-    return Semiring(zero, Expectation(0.0, 0.0), plus, times, lift, signed=False)
+    return ExpectationSemiring(zero, Expectation(0.0, 0.0), plus, times, lift, signed=False, features=checked)

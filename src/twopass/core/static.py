@@ -7,6 +7,7 @@ and a call of one of its public methods is replaced by the instructions that the
 import dataclasses
 import functools
 import inspect
+import operator
 from typing import Any
 
 from llvmlite import ir
@@ -23,7 +24,7 @@ from numba.extending import (
     unbox,
 )
 
-from twopass.core.lanes import FLOAT, INTEGER, Lanes, Memory, emitting
+from twopass.core.lanes import FLOAT, INTEGER, Lanes, Memory, emitting_to
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,10 +93,7 @@ def _wrap(context: Any, builder: Any, type_: Any, value: Any, planes: int) -> An
     if isinstance(type_, StaticType):
         return dataclasses.replace(type_.value, parameter=Lanes(value))
     if isinstance(type_, types.BaseTuple):
-        parts = [
-            _wrap(context, builder, part, builder.extract_value(value, i), planes)
-            for i, part in enumerate(type_)
-        ]
+        parts = [_wrap(context, builder, part, builder.extract_value(value, i), planes) for i, part in enumerate(type_)]
         return getattr(type_, "instance_class", lambda *fields: fields)(*parts)
     if isinstance(type_, types.Integer):
         return Lanes(value).converted(INTEGER, type_.signed)
@@ -113,15 +111,11 @@ def _wrap(context: Any, builder: Any, type_: Any, value: Any, planes: int) -> An
 
 
 def _emit(name: str, context: Any, builder: Any, argument_types: Any, values: Any) -> Any:
-    token = emitting.set(builder)
-    try:
+    with emitting_to(builder):
         planes = max(type_.value.planes for type_ in argument_types if isinstance(type_, StaticType))
-        owner, *arguments = (
-            _wrap(context, builder, *pair, planes) for pair in zip(argument_types, values, strict=True)
-        )
+        pairs = zip(argument_types, values, strict=True)
+        owner, *arguments = (_wrap(context, builder, type_, value, planes) for type_, value in pairs)
         return getattr(owner, name)(*arguments)
-    finally:
-        emitting.reset(token)
 
 
 def _type_of(result: Any) -> Any:
@@ -150,27 +144,21 @@ def _return_type(name: str, argument_types: tuple[Any, ...]) -> Any:
     context = cpu_target.target_context
     signature = ir.FunctionType(ir.VoidType(), [context.get_value_type(type_) for type_ in argument_types])
     function = ir.Function(ir.Module(), signature, name)
-    return _type_of(
-        _emit(name, context, ir.IRBuilder(function.append_basic_block()), argument_types, function.args)
-    )
+    return _type_of(_emit(name, context, ir.IRBuilder(function.append_basic_block()), argument_types, function.args))
 
 
 @functools.cache
 def _register_method(name: str) -> Any:
     @lower_builtin((StaticType, name), StaticType, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _unwrap(
-            context, builder, signature.return_type, _emit(name, context, builder, signature.args, values)
-        )
+        return _unwrap(context, builder, signature.return_type, _emit(name, context, builder, signature.args, values))
 
     class Method(templates.AbstractTemplate):
         key = (StaticType, name)
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             arguments = tuple(map(types.unliteral, arguments))
-            return templates.signature(
-                _return_type(name, (self.this, *arguments)), *arguments, recvr=self.this
-            )
+            return templates.signature(_return_type(name, (self.this, *arguments)), *arguments, recvr=self.this)
 
     return Method
 
@@ -192,3 +180,22 @@ def _lower_attribute(context: Any, builder: Any, type_: StaticType, parameter: A
     if isinstance(member, Static):
         return parameter
     return context.get_constant(context.typing_context.resolve_value_type(member), member)
+
+
+def _register_operator(operation: Any) -> None:
+    @templates.infer_global(operation)
+    class Operator(templates.AbstractTemplate):
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            if isinstance(arguments[0], VectorType) and arguments[1] in (arguments[0], types.float64):
+                return templates.signature(arguments[0], *arguments)
+            return None
+
+    @lower_builtin(operation, VectorType, types.Any)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with emitting_to(builder):
+            return operation(*map(Lanes, values)).ir
+
+
+# In a kernel, a vector of plain floats adds, subtracts and divides like a float.
+for _operation in (operator.add, operator.sub, operator.truediv):
+    _register_operator(_operation)

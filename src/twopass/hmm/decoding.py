@@ -48,13 +48,7 @@ def decode(model: LetterModel, records: Sequence[Record]) -> list[Decoded]:
     stops = chain.lengths.cumsum().tolist()
     parts = map(slice, [0, *stops], stops)
     return [
-        Decoded(
-            record.name,
-            total,
-            score,
-            _segments(paths[part], posteriors[part], model.states),
-            posteriors[part],
-        )
+        Decoded(record.name, total, score, _segments(paths[part], posteriors[part], model.states), posteriors[part])
         for record, total, score, part in zip(records, totals, scores.tolist(), parts, strict=True)
     ]
 
@@ -63,11 +57,7 @@ def _segments(path: Ints, posteriors: Floats, states: list[str]) -> list[Segment
     starts = np.flatnonzero(np.diff(path, prepend=-1))
     ends = np.append(starts, len(path))[1:]
     means = np.add.reduceat(posteriors[np.arange(len(path)), path], starts) / (ends - starts)
-    return list(
-        map(
-            Segment, starts.tolist(), ends.tolist(), [states[state] for state in path[starts]], means.tolist()
-        )
-    )
+    return list(map(Segment, starts.tolist(), ends.tolist(), [states[state] for state in path[starts]], means.tolist()))
 
 
 def write_segments(path: FilePath, results: Sequence[Decoded]) -> None:
@@ -75,8 +65,7 @@ def write_segments(path: FilePath, results: Sequence[Decoded]) -> None:
     with write_atomically(path) as file:
         for result in results:
             file.writelines(
-                f"{result.name}\t{start}\t{end}\t{state}\n".encode()
-                for start, end, state, _ in result.segments
+                f"{result.name}\t{start}\t{end}\t{state}\n".encode() for start, end, state, _ in result.segments
             )
 
 

@@ -17,9 +17,7 @@ class Record(NamedTuple):
 
 def read_fasta(path: FilePath, encoding: str = DEFAULT_ENCODING) -> list[Record]:
     """Every record. White space within a sequence, and comment lines that begin with `;`, are ignored."""
-    preamble, *entries = re.split(
-        r"\n[ \t\ufeff]*>", re.sub(r"\n;.*", "\n", "\n" + read_text(path, encoding))
-    )
+    preamble, *entries = re.split(r"\n[ \t\ufeff]*>", re.sub(r"\n;.*", "\n", "\n" + read_text(path, encoding)))
     if preamble.strip() or not entries:
         line = preamble.count("\n", 0, len(preamble) - len(preamble.lstrip()))
         raise InputError(f"{path}, line {line}: expected a FASTA header, which begins with '>'")
@@ -30,9 +28,7 @@ def read_fasta(path: FilePath, encoding: str = DEFAULT_ENCODING) -> list[Record]
         if not header.split():
             raise InputError(f"{path}, line {line}: the header has no name")
         if (name := header.split()[0]) in records:
-            raise InputError(
-                f"{path}, line {line}: the name {name!r} is already used on line {records[name].line}"
-            )
+            raise InputError(f"{path}, line {line}: the name {name!r} is already used on line {records[name].line}")
         records[name] = Record(name, "".join(body.split()), line)
         line += entry.count("\n") + 1
     return list(records.values())

@@ -12,7 +12,7 @@ import numpy as np
 from twopass.chain import Chain, EmissionSource
 from twopass.core.checks import Floats, floats, logs_of, unknown
 from twopass.core.errors import InputError
-from twopass.core.files import DEFAULT_ENCODING, FilePath, read_text
+from twopass.core.files import FilePath, read_text
 from twopass.hmm.fasta import Record
 
 _REQUIRED = ("alphabet", "start", "transitions", "emissions")
@@ -37,8 +37,8 @@ class LetterModel:
     emissions: Floats
 
     @classmethod
-    def read(cls, path: FilePath, encoding: str = DEFAULT_ENCODING) -> LetterModel:
-        text = read_text(path, encoding)
+    def read(cls, path: FilePath) -> LetterModel:
+        text = read_text(path)
         try:
             return cls._from_fields(json.loads(text, object_pairs_hook=_without_repeats))
         except json.JSONDecodeError as error:
@@ -63,14 +63,10 @@ class LetterModel:
             raise InputError(f'alphabet must be distinct ASCII letters, such as "ACGT", not {letters!r}')
         states = fields.get("states", [str(state) for state in range(count)])
         if not _distinct_names(states, list) or len(states) != count:
-            raise InputError(
-                f"states must be {count} distinct names, one for each entry of start, not {states!r}"
-            )
+            raise InputError(f"states must be {count} distinct names, one for each entry of start, not {states!r}")
         shapes = {"start": (count,), "transitions": (count, count), "emissions": (count, len(letters))}
         return cls(
-            states,
-            "".join(letters),
-            *(_log_probabilities(key, fields[key], shape) for key, shape in shapes.items()),
+            states, "".join(letters), *(_log_probabilities(key, fields[key], shape) for key, shape in shapes.items())
         )
 
     def chain(self, records: Sequence[Record]) -> Chain:
@@ -79,9 +75,7 @@ class LetterModel:
         if set(self.alphabet.upper()) in (set("ACGT"), set("ACGU")):
             meanings = {code: bases + bases.lower() for code, bases in _NUCLEOTIDE_CODES.items()} | meanings
         columns = [[letter in meaning for letter in self.alphabet] for meaning in meanings.values()]
-        table = np.column_stack(
-            [np.logaddexp.reduce(self.emissions[:, column], axis=1) for column in columns]
-        )
+        table = np.column_stack([np.logaddexp.reduce(self.emissions[:, column], axis=1) for column in columns])
         codes = bytearray([_NOT_A_LETTER] * 256)
         for spelling in (str.swapcase, str):
             for code, letter in enumerate(meanings):
@@ -111,9 +105,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _distinct_names(names: Any, kind: Any) -> bool:
-    if not isinstance(names, kind) or not all(
-        isinstance(name, str) and name and name.isprintable() for name in names
-    ):
+    if not isinstance(names, kind) or not all(isinstance(name, str) and name and name.isprintable() for name in names):
         return False
     return len(set(names)) == len(names)
 

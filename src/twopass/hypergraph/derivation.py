@@ -74,9 +74,7 @@ class Derivation:
 
 def checked_preorder(topology: Topology, value: Any) -> Ints:
     """The sorted edge numbers of a `Derivation`, or of a list like its `edges`, that derives the root."""
-    given = integers(
-        "derivation", value.edges if isinstance(value, Derivation) else value, 0, len(topology.edge_order)
-    )
+    given = integers("derivation", value.edges if isinstance(value, Derivation) else value, 0, len(topology.edge_order))
     if given.ndim != 1:
         raise InputError("a derivation is a Derivation, or a flat list of edge indices in pre-order")
     preorder = topology.edge_position[given]

@@ -14,9 +14,7 @@ _WIDE = decimal.Context(prec=20, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, t
 
 
 def _decimals(table: Floats) -> list[decimal.Decimal]:
-    return [
-        decimal.Decimal(mantissa) * 2 ** decimal.Decimal(exponent) for mantissa, exponent in table.T.tolist()
-    ]
+    return [decimal.Decimal(mantissa) * 2 ** decimal.Decimal(exponent) for mantissa, exponent in table.T.tolist()]
 
 
 def _show(value: decimal.Decimal) -> str:
@@ -56,17 +54,13 @@ def computation_dot(inside: Inside, weights: Weights) -> str:
         return name, f"value {_show(value)}", f"gradient {_show(gradient)}"
 
     with decimal.localcontext(_WIDE):
-        values, below, above, gradients = map(
-            _decimals, (inside.weights, inside.table, *inside.derivatives())
-        )
+        values, below, above, gradients = map(_decimals, (inside.weights, inside.table, *inside.derivatives()))
         statements = ["rankdir=BT"]
         for symbol in sorted(set(topology.edges.symbols.tolist())):
             text = label(*lines(weights.names[symbol], values[symbol], gradients[symbol]))
             statements.append(f"w{symbol} [shape=note, {text}]")
         for node in range(len(below)):
-            statements.append(
-                _node(topology, node, *lines(f"sum {topology.name_of(node)}", below[node], above[node]))
-            )
+            statements.append(_node(topology, node, *lines(f"sum {topology.name_of(node)}", below[node], above[node])))
         for edge, symbol in enumerate(topology.edges.symbols.tolist()):
             product = math.prod((below[tail] for tail in topology.tails_of(edge)), start=values[symbol])
             text = label(*lines("product", product, above[topology.heads[edge]]))

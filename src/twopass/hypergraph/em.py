@@ -39,9 +39,7 @@ def fit_em(
     numbering: dict[Sequence[Hashable], Ints] = {}
     for graph in graphs:
         if graph.symbols not in numbering:
-            numbering[graph.symbols] = np.array(
-                [index.setdefault(name, len(index)) for name in graph.symbols]
-            )
+            numbering[graph.symbols] = np.array([index.setdefault(name, len(index)) for name in graph.symbols])
     places = [numbering[graph.symbols] for graph in graphs]
     start = _shared_log_weights(graphs, places, list(index))
     trained, group_of = _number_groups(groups, index)
@@ -73,7 +71,7 @@ def fit_em(
         raise InfeasibleError(f"graphs[{item}]: {graphs[item]._cause_of_death(0)}") from None
     weights = np.exp(fit.weights)
     numbered = all(isinstance(graph.symbols, range) for graph in graphs)
-    return fit._replace(weights=weights if numbered else dict(zip(index, weights.tolist(), strict=True)))
+    return Fit(weights if numbered else dict(zip(index, weights.tolist(), strict=True)), fit.history, fit.converged)
 
 
 def _shared_log_weights(graphs: list[Hypergraph], places: list[Ints], names: list[Hashable]) -> Floats:
@@ -119,9 +117,7 @@ def _shards(graphs: list[Hypergraph], places: list[Ints], symbol_count: int) -> 
         for item in run:
             topology = graphs[item]._topology
             _, symbols, first_tail, tails, _ = topology.edges
-            parts.append(
-                (topology.heads + nodes, places[item][symbols], np.diff(first_tail), tails + np.int64(nodes))
-            )
+            parts.append((topology.heads + nodes, places[item][symbols], np.diff(first_tail), tails + np.int64(nodes)))
             roots.append(topology.root + nodes)
             nodes += len(topology.position)
         joining_edge = ([nodes], [symbol_count], [len(roots)], roots)

@@ -35,9 +35,7 @@ def outside(semiring: Semiring[Any], topology: Topology, weights: list[Any]) -> 
         for edge in topology.edges_of(node):
             tails = topology.tails_of(edge)
             weight = weights[topology.edges.symbols[edge]]
-            before = list(
-                itertools.accumulate((below[tail] for tail in tails[:-1]), semiring.times, initial=weight)
-            )
+            before = list(itertools.accumulate((below[tail] for tail in tails[:-1]), semiring.times, initial=weight))
             after = values[node]
             for tail, product in zip(reversed(tails), reversed(before), strict=False):
                 values[tail] = semiring.plus(values[tail], semiring.times(product, after))

@@ -16,7 +16,7 @@ from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
 from twopass.core.numbers import ArgMax, Number, Wide
 from twopass.core.ranking import Trace
-from twopass.core.semirings import BOOLEAN, COUNTING, LOG, MAX, REAL, Semiring
+from twopass.core.semirings import BOOLEAN, COUNTING, LOG, MAX, REAL, Expectation, ExpectationSemiring, Semiring
 from twopass.core.tables import lifted, logs_in
 from twopass.hypergraph import drawing, generic
 from twopass.hypergraph.derivation import Derivation, checked_preorder
@@ -84,12 +84,7 @@ class Hypergraph(Distribution[Derivation]):
         count = None if given is None else floats("weights", given).size
         heads, tails = integers("heads", heads, 0), integers("tails", tails, 0)
         symbols, offsets = integers("symbols", symbols, 0, count), integers("tail_offsets", tail_offsets, 0)
-        if (
-            heads.ndim != 1
-            or tails.ndim != 1
-            or symbols.shape != heads.shape
-            or offsets.shape != (len(heads) + 1,)
-        ):
+        if heads.ndim != 1 or tails.ndim != 1 or symbols.shape != heads.shape or offsets.shape != (len(heads) + 1,):
             raise InputError(
                 "heads, symbols, tail_offsets and tails must have shapes (E,), (E,), (E + 1,) and (tails,), "
                 f"not {heads.shape}, {symbols.shape}, {offsets.shape} and {tails.shape}"
@@ -146,6 +141,12 @@ class Hypergraph(Distribution[Derivation]):
             return self.count()
         if semiring is BOOLEAN:
             return self._support().total(MAX) == 0
+        if isinstance(semiring, ExpectationSemiring):
+            counts = dict(zip(self.symbols, self._sums.counts().tolist(), strict=True))
+            for symbol in semiring.features.keys() - counts.keys():
+                raise unknown("symbol", symbol, self.symbols)
+            mean = sum((counts[symbol] * value for symbol, value in semiring.features.items()), 0.0)
+            return Expectation(self.log_partition(), mean)
         return self._in_semiring(semiring, outside=False).item(self._topology.root)
 
     def inside(self, semiring: Semiring[Any] = LOG) -> Any:
@@ -172,9 +173,7 @@ class Hypergraph(Distribution[Derivation]):
     def score(self, value: Derivation | Sequence[int]) -> float:
         """The log weight of a `Derivation`, or of a list of edge indices in pre-order."""
         self._weights.require_positive()
-        return float(
-            self._weights.logs[self._topology.edges.symbols[checked_preorder(self._topology, value)]].sum()
-        )
+        return float(self._weights.logs[self._topology.edges.symbols[checked_preorder(self._topology, value)]].sum())
 
     def to_dot(self) -> str:
         """The hypergraph in Graphviz's DOT: nodes as ellipses, edges as boxes."""
@@ -249,9 +248,7 @@ class Hypergraph(Distribution[Derivation]):
         points = np.repeat(np.arange(len(chosen)), degrees)
         options = np.arange(len(points)) + (firsts - np.cumsum(degrees) + degrees)[points]
         scores, taken = self._maxima.terms[0], chosen[points]
-        return Trace(
-            chosen, points, options, np.where(options == taken, np.inf, scores[taken] - scores[options])
-        )
+        return Trace(chosen, points, options, np.where(options == taken, np.inf, scores[taken] - scores[options]))
 
     def _structure(self, choices: Ints) -> Derivation:
         return Derivation(self._topology, self._weights.names, choices)
@@ -267,9 +264,7 @@ class Hypergraph(Distribution[Derivation]):
         node, reason = topology.root, "heads no edge"
         while edges := topology.edges_of(node):
             allowed = [edge for edge in edges if self._weights.logs[topology.edges.symbols[edge]] > -math.inf]
-            dead = [
-                tail for edge in allowed[:1] for tail in topology.tails_of(edge) if scores[tail] == -math.inf
-            ]
+            dead = [tail for edge in allowed[:1] for tail in topology.tails_of(edge) if scores[tail] == -math.inf]
             if not dead:
                 reason = "has only edges of weight zero"
                 break

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from twopass.core.checks import Floats, Ints
-from twopass.core.compile import helper, kernel
+from twopass.core.compile import helper, kernel, signed, unsigned
 from twopass.core.numbers import Number, Scaled, Value
 from twopass.core.random import draw, stream
 from twopass.hypergraph.topology import Edges
 
-Slots = tuple[np.uint64, np.uint64]
+Slots = tuple[int, int]
 
 _ONE = np.uint32(1)
 _TWO = np.uint32(2)
@@ -34,14 +34,12 @@ def _tail_slots(edges: Edges, edge: int, start: int, binary: bool) -> Slots:
     """Where an edge's tails are. Among the `binary` edges of one node, from `start` on, that takes no look-up."""
     if binary:
         first = edges.first_tail[start] + (edge - start) * _TWO
-        return np.uint64(first), np.uint64(first + _TWO)
-    return np.uint64(edges.first_tail[edge]), np.uint64(edges.first_tail[edge + _ONE])
+        return unsigned(first), unsigned(first + _TWO)
+    return unsigned(edges.first_tail[edge]), unsigned(edges.first_tail[edge + _ONE])
 
 
 @helper
-def _edge_weight(
-    number: Number, edges: Edges, weights: Floats, inside: Floats, edge: int, slots: Slots
-) -> Value:
+def _edge_weight(number: Number, edges: Edges, weights: Floats, inside: Floats, edge: int, slots: Slots) -> Value:
     value = number.load(weights, edges.symbols[edge])
     first, stop = slots
     if first + _TWO == stop:
@@ -55,18 +53,14 @@ def _edge_weight(
 
 
 @helper
-def _sum_node(
-    number: Number, edges: Edges, weights: Floats, sums: Sums, node: int, unit: float, binary: bool
-) -> float:
+def _sum_node(number: Number, edges: Edges, weights: Floats, sums: Sums, node: int, unit: float, binary: bool) -> float:
     """Sum in units of 2**unit, and again in better ones if those are far off. Returns the best unit."""
     plain = number.plain
     start, stop = edges.first_edge[node], edges.first_edge[node + _ONE]
     while True:
         total, largest = plain.zero(), number.exponent(number.zero())
         for edge in range(start, stop):
-            value = _edge_weight(
-                number, edges, weights, sums.inside, edge, _tail_slots(edges, edge, start, binary)
-            )
+            value = _edge_weight(number, edges, weights, sums.inside, edge, _tail_slots(edges, edge, start, binary))
             largest = number.larger(number.exponent(value), largest)
             term = number.to_plain(value, unit)
             plain.store(sums.terms, edge, term)
@@ -84,7 +78,7 @@ def up(number: Number, edges: Edges, weights: Floats, sums: Sums, start: int, st
     """inside[v] = sum over v's edges of weights[symbol] * product of inside[tails], for v in start:stop."""
     # A node's unit nearly always suits the next, which saves a pass to find its largest term.
     unit = 0.0
-    for node in range(np.uint64(start), np.uint64(stop)):
+    for node in range(unsigned(start), unsigned(stop)):
         if edges.binary[node]:
             unit = _sum_node(number, edges, weights, sums, node, unit, True)
         else:
@@ -93,14 +87,7 @@ def up(number: Number, edges: Edges, weights: Floats, sums: Sums, start: int, st
 
 @helper
 def _share_node(
-    plain: Scaled,
-    edges: Edges,
-    sums: Sums,
-    uses: Floats,
-    counts: Floats,
-    spacing: int,
-    node: int,
-    binary: bool,
+    plain: Scaled, edges: Edges, sums: Sums, uses: Floats, counts: Floats, spacing: int, node: int, binary: bool
 ) -> None:
     rate = plain.times(plain.load(uses, node), plain.inverse(plain.load(sums.totals, node)))
     start = edges.first_edge[node]
@@ -127,9 +114,9 @@ def down(
     """
     for node in range(stop - 1, start - 1, -1):
         if edges.binary[node]:
-            _share_node(plain, edges, sums, uses, counts, np.uint64(spacing), np.uint64(node), True)
+            _share_node(plain, edges, sums, uses, counts, unsigned(spacing), unsigned(node), True)
         else:
-            _share_node(plain, edges, sums, uses, counts, np.uint64(spacing), np.uint64(node), False)
+            _share_node(plain, edges, sums, uses, counts, unsigned(spacing), unsigned(node), False)
 
 
 @kernel
@@ -152,8 +139,8 @@ def differentiate(
     for node in range(stop - 1, start - 1, -1):
         above = number.settle(number.load(outside, node))
         for edge in range(edges.first_edge[node], edges.first_edge[node + 1]):
-            first = np.int64(edges.first_tail[edge])
-            arity = np.int64(edges.first_tail[edge + _ONE]) - first
+            first = signed(edges.first_tail[edge])
+            arity = signed(edges.first_tail[edge + _ONE]) - first
             product = number.load(weights, edges.symbols[edge])
             for slot in range(arity):
                 number.store(before, slot, product)
@@ -218,14 +205,10 @@ def traceback(
                 edge = best_edge[node]
             else:
                 edge = draw(
-                    own_key,
-                    step,
-                    cumulative,
-                    np.int64(edges.first_edge[node]),
-                    np.int64(edges.first_edge[node + 1]),
+                    own_key, step, cumulative, signed(edges.first_edge[node]), signed(edges.first_edge[node + 1])
                 )
-            first_tail = np.int64(edges.first_tail[edge])
-            arity = np.int64(edges.first_tail[edge + 1]) - first_tail
+            first_tail = signed(edges.first_tail[edge])
+            arity = signed(edges.first_tail[edge + 1]) - first_tail
             top += 1 - arity
             if top <= written:
                 return index

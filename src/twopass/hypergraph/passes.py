@@ -34,9 +34,7 @@ class Inside:
     def counts(self, by_edge: bool = False) -> Floats:
         """Expected uses by symbol or by the user's edge; on dual numbers, their derivatives."""
         plain = self.number.plain
-        edges, symbols = (
-            (self.topology.untied, self.terms.shape[1]) if by_edge else (self.edges, self.weights.shape[1])
-        )
+        edges, symbols = (self.topology.untied, self.terms.shape[1]) if by_edge else (self.edges, self.weights.shape[1])
         spacing = symbols if symbols <= _FEW_SYMBOLS else 0
         sizes = (self.table.shape[1], max(symbols, kernels.COPIES * spacing))
         uses, counts = (np.zeros((size, plain.planes)).T for size in sizes)
@@ -53,9 +51,7 @@ class Inside:
         outside, gradient = lifted(number, seeds), lifted(number, np.full(self.weights.shape[1], -np.inf))
         scratch = number.table(topology.largest_arity + 2)
         for span in reversed(topology.node_spans):
-            kernels.differentiate(
-                number, self.edges, self.weights, self.table, outside, gradient, scratch, *span
-            )
+            kernels.differentiate(number, self.edges, self.weights, self.table, outside, gradient, scratch, *span)
         return outside, gradient
 
     @lazy
@@ -89,9 +85,7 @@ class Inside:
         while first < stop:
             stop_if_cancelled()
             room = 1.1 * size * (stop - first) + 64
-            require_memory(
-                16 * room, f"a derivation of {size:.3g} edges", "marginals() gives each edge's uses"
-            )
+            require_memory(16 * room, f"a derivation of {size:.3g} edges", "marginals() gives each edge's uses")
             ends, out = np.empty(stop - first, np.int64), np.empty(int(room), np.int64)
             fitted = kernels.traceback(
                 self.edges, self.topology.root, forced, best_edge, cumulative, key, first, ends, out

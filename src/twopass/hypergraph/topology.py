@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twopass.core.checks import Array, Ints, frozen
-from twopass.core.compile import helper, kernel
+from twopass.core.compile import helper, kernel, signed
 from twopass.core.errors import InputError, TooLargeError
 from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
@@ -33,22 +33,14 @@ class Topology:
     """
 
     def __init__(
-        self,
-        heads: Ints,
-        symbols: Ints,
-        tail_offsets: Ints,
-        tails: Ints,
-        root: int,
-        node_names: Sequence[Hashable],
+        self, heads: Ints, symbols: Ints, tail_offsets: Ints, tails: Ints, root: int, node_names: Sequence[Hashable]
     ) -> None:
         nodes, count = len(node_names), len(heads)
         if max(nodes, count, len(tails)) >= 2**32:
             raise TooLargeError(
                 f"a hypergraph holds under 2**32 nodes, edges and tails, not {max(nodes, count, len(tails)):,}"
             )
-        require_memory(
-            64 * nodes + 32 * count + 4 * len(tails), "this hypergraph", "number its nodes without gaps"
-        )
+        require_memory(64 * nodes + 32 * count + 4 * len(tails), "this hypergraph", "number its nodes without gaps")
         heads, symbols, tail_offsets, tails = map(frozen, (heads, symbols, tail_offsets, tails))
         starts, by_head = np.zeros(nodes + 2, np.int64), np.empty(count, np.int64)
         _group_by_head(heads, starts, by_head)
@@ -116,12 +108,7 @@ def number_edges(
         except (TypeError, ValueError) as error:
             raise InputError(f"edges[{index}] must be (head, symbol, tails), not {edge!r}: {error}") from None
         offsets.append(len(tails))
-    return (
-        np.array(heads, np.int64),
-        np.array(edge_symbols, np.int64),
-        np.array(offsets),
-        np.array(tails, np.int64),
-    )
+    return (np.array(heads, np.int64), np.array(edge_symbols, np.int64), np.array(offsets), np.array(tails, np.int64))
 
 
 @kernel
@@ -137,9 +124,7 @@ def _group_by_head(heads: Ints, starts: Ints, by_head: Ints) -> None:
 
 
 @kernel
-def _sort(
-    given: tuple[Ints, ...], stack: Ints, position: Ints, node_order: Ints, edge_order: Ints, out: Edges
-) -> int:
+def _sort(given: tuple[Ints, ...], stack: Ints, position: Ints, node_order: Ints, edge_order: Ints, out: Edges) -> int:
     """Write nodes out in depth-first post-order, which keeps an order that is already valid.
 
     A row of `stack` is (node, slot of the edge in hand, tails of it seen). Returns 0, or on a cycle
@@ -179,8 +164,8 @@ def _sort(
 @helper
 def _place_edges(given: tuple[Ints, ...], node: int, position: Ints, edge_order: Ints, out: Edges) -> None:
     starts, by_head, symbols, tail_offsets, tails = given
-    target = np.int64(out.first_edge[position[node]])
-    written = np.int64(out.first_tail[target])
+    target = signed(out.first_edge[position[node]])
+    written = signed(out.first_tail[target])
     for slot in range(starts[node], starts[node + 1]):
         edge = by_head[slot]
         edge_order[target], out.symbols[target] = edge, symbols[edge]

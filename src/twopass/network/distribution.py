@@ -16,7 +16,7 @@ from twopass.core.memory import require_memory
 from twopass.core.numbers import Max, Number, Scaled
 from twopass.core.ranking import Trace
 from twopass.network.listing import AssignmentListing
-from twopass.network.model import UNWEIGHTED, find
+from twopass.network.model import find
 from twopass.network.passes import Messages
 from twopass.network.plan import Plan, Plans
 from twopass.network.samples import Samples
@@ -29,31 +29,24 @@ class NetworkDistribution(Distribution[dict[Any, Any]]):
     With evidence, Z is the total weight of the assignments that agree with it.
     """
 
-    def __init__(
-        self, plans: Plans, weights: Floats, observed: dict[int, int], order: tuple[int, ...] | None
-    ) -> None:
+    def __init__(self, plans: Plans, weights: Floats, observed: dict[int, int], order: tuple[int, ...] | None) -> None:
         self._plans, self._model, self._weights = plans, plans.model, weights
         self._observed, self._order = observed, order
 
     @property
     def clusters(self) -> list[tuple[Any, ...]]:
         """The cluster tree, in elimination order. A cluster sums out its first variable; its parent, its second."""
-        return [
-            tuple(self._model.variables[index].name for index in cluster) for cluster in self._plan.clusters
-        ]
+        return [tuple(self._model.variables[index].name for index in cluster) for cluster in self._plan.clusters]
 
     def expected_features(self) -> dict[Any, float]:
         """Each feature's mean, which is the derivative of log Z in its weight."""
-        return dict(
-            zip(self._model.features, self._plan.leaves.feature_sums(self._shares).tolist(), strict=True)
-        )
+        return dict(zip(self._model.features, self._plan.leaves.feature_sums(self._shares).tolist(), strict=True))
 
     def feature_covariance(self) -> Floats:
         """The features' covariance matrix, in the order of `expected_features()`."""
         leaves, count = self._plan.leaves, len(self._model.features)
         rows = [
-            leaves.feature_sums(self._share_changes(leaves.weighted_sum(unit)))
-            for unit in np.eye(count, count + 1)
+            leaves.feature_sums(self._share_changes(leaves.weighted_sum(unit))) for unit in np.eye(count, count + 1)
         ]
         matrix = np.reshape(rows, (count, count))
         return (matrix + matrix.T) / 2
@@ -69,9 +62,7 @@ class NetworkDistribution(Distribution[dict[Any, Any]]):
         return self._scores(np.array(self._model.complete_positions(value), np.int64)[:, None]).item()
 
     def __repr__(self) -> str:
-        return (
-            f"<NetworkDistribution of {len(self._model.variables)} variables, {len(self._observed)} observed>"
-        )
+        return f"<NetworkDistribution of {len(self._model.variables)} variables, {len(self._observed)} observed>"
 
     def _scores(self, positions: Array) -> Floats:
         scores = (self._weights[:, None] * self._model.feature_values(positions)).sum(axis=0)
@@ -173,23 +164,14 @@ class NetworkDistribution(Distribution[dict[Any, Any]]):
 
     def _cause_of_death(self, item: int) -> str:
         plan, model = self._plan, self._model
-        subject = (
-            "no assignment that agrees with the evidence is valid"
-            if self._observed
-            else "no assignment is valid"
-        )
-        for scope, table, feature in model.factors:
-            if (
-                feature == UNWEIGHTED
-                and np.max(table[tuple(self._observed.get(v, slice(None)) for v in scope)]) == -math.inf
-            ):
-                return f"{subject}: the table on ({model.names(scope)}) allows nothing{' that does' if self._observed else ''}"
+        subject = "no assignment that agrees with the evidence is valid" if self._observed else "no assignment is valid"
+        for scope, table, _ in model.factors:
+            if np.max(table[tuple(self._observed.get(variable, slice(None)) for variable in scope)]) == -math.inf:
+                return f"{subject}: the table on ({model.names(scope)}) allows none"
         dead = self._maxima.first_dead_table()
         # A product of some of a cluster's inputs has no cluster of its own: take the one that uses it.
         later = (cluster for table, cluster in plan.cluster_of_table.items() if table >= dead)
-        cluster = plan.dead_cluster or (
-            plan.leaves.scopes[dead] if dead < len(plan.leaves.scopes) else next(later, ())
-        )
+        cluster = plan.dead_cluster or (plan.leaves.scopes[dead] if dead < len(plan.leaves.scopes) else next(later, ()))
         return f"{subject}: the constraints that meet at {model.names(cluster)} cannot all hold"
 
     def _listing(self) -> Listing:

@@ -3,10 +3,8 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from twopass.core.checks import Array, Floats, Ints
-from twopass.core.compile import helper, kernel
+from twopass.core.compile import helper, kernel, signed, unsigned
 from twopass.core.numbers import Number, Scaled, Value
 from twopass.core.random import draw, stream
 from twopass.network.program import Program
@@ -64,13 +62,11 @@ def _step(program: Program, index: int) -> _Step:
 
 @helper
 def _at(array: Array, index: int) -> int:
-    return np.int64(array[np.uint64(index)])
+    return signed(array[unsigned(index)])
 
 
 @helper
-def _locate(
-    program: Program, step: _Step, which: int, repeat: int, slot: int, row: int
-) -> tuple[int, int, int]:
+def _locate(program: Program, step: _Step, which: int, repeat: int, slot: int, row: int) -> tuple[int, int, int]:
     """An input's table, its outer offset, and where its inner offsets from `row` on are in `indices`."""
     outer = _at(program.indices, step.outer + which * step.repeats + repeat)
     return (
@@ -81,9 +77,7 @@ def _locate(
 
 
 @helper
-def _product(
-    number: Number, program: Program, tables: Tables, step: _Step, repeat: int, slot: int, row: int
-) -> Value:
+def _product(number: Number, program: Program, tables: Tables, step: _Step, repeat: int, slot: int, row: int) -> Value:
     product = number.one()
     for which in range(step.inputs):
         table, outer, inner = _locate(program, step, which, repeat, slot, row)
@@ -95,7 +89,7 @@ def _product(
         else:
             value = number.gather(tables.values, base, program.indices, inner)
         if number.guarded:
-            value = number.scale(value, tables.scales[np.uint64(table)])
+            value = number.scale(value, tables.scales[unsigned(table)])
         product = number.times(product, value)
         if which & 127 == 127:
             product = number.settle(product)
@@ -104,13 +98,7 @@ def _product(
 
 @kernel
 def up(
-    number: Number,
-    program: Program,
-    tables: Tables,
-    start: int,
-    stop: int,
-    first_repeat: int,
-    stop_repeat: int,
+    number: Number, program: Program, tables: Tables, start: int, stop: int, first_repeat: int, stop_repeat: int
 ) -> bool:
     """result[repeat, row] = sum over slots of the product of the inputs, for part of steps `start:stop`.
 
@@ -121,13 +109,11 @@ def up(
         if number.guarded:
             smallest = 1.0
             for which in range(step.first_input, step.first_input + step.inputs):
-                smallest *= min(
-                    tables.lowest[program.inputs[which]] * tables.scales[program.inputs[which]], 1.0
-                )
+                smallest *= min(tables.lowest[program.inputs[which]] * tables.scales[program.inputs[which]], 1.0)
             if smallest < SMALLEST_SCALED:
                 return False
         highest = number.zero()[0]
-        lowest = number.sum(highest, tables.lowest[step.table])
+        lowest = highest + tables.lowest[step.table]
         for repeat in range(first_repeat, min(stop_repeat, step.repeats)):
             target = program.offsets[step.table] + repeat * step.rows
             for row in range(0, step.rows, number.lanes):
@@ -137,9 +123,7 @@ def up(
                 number.store(tables.values, target + row, number.settle(total), step.rows - row)
                 highest, lowest = number.larger(total[0], highest), number.least_above(total[0], 0.0, lowest)
         if number.guarded:
-            tables.scales[step.table] = min(
-                tables.scales[step.table], 1 / max(number.largest_of(highest), 1e-300)
-            )
+            tables.scales[step.table] = min(tables.scales[step.table], 1 / max(number.largest_of(highest), 1e-300))
             tables.lowest[step.table] = number.smallest_of(lowest)
     return True
 
@@ -166,20 +150,13 @@ def down(
                 above = plain.load(shares, source + row, count)
                 inverse = number.inverse(number.load(tables.values, source + row, count))
                 for slot in range(step.slots):
-                    fraction = number.times(
-                        _product(number, program, tables, step, repeat, slot, row), inverse
-                    )
+                    fraction = number.times(_product(number, program, tables, step, repeat, slot, row), inverse)
                     share = plain.times(above, number.to_plain(fraction))
                     for which in range(step.inputs):
                         table, outer, inner = _locate(program, step, which, repeat, slot, row)
-                        base, mode = (
-                            _at(program.offsets, table) + outer,
-                            _at(program.indices, step.modes + which),
-                        )
+                        base, mode = (_at(program.offsets, table) + outer, _at(program.indices, step.modes + which))
                         if mode == SAME:
-                            plain.scalar.accumulate(
-                                shares, base + _at(program.indices, inner), plain.total(share)
-                            )
+                            plain.scalar.accumulate(shares, base + _at(program.indices, inner), plain.total(share))
                         elif mode == ADJACENT:
                             plain.accumulate(shares, base + _at(program.indices, inner), share, count)
                         else:
@@ -247,12 +224,12 @@ def sample(
                     )
                     cumulative[sums + slot] = total
             slot = draw(step_key, first + member, cumulative, sums, sums + step.slots) - sums
-            chosen[0, np.uint64(member)], chosen[1, np.uint64(member)] = repeat, slot * step.stride + row
+            chosen[0, unsigned(member)], chosen[1, unsigned(member)] = repeat, slot * step.stride + row
         for which in range(step.inputs):
             table, _, inner = _locate(program, step, which, 0, 0, 0)
             if wanted[table] >= 0:
                 out, outer = entries[wanted[table]], step.outer + which * step.repeats
-                for member in range(np.uint64(count)):
+                for member in range(unsigned(count)):
                     out[member] = _at(program.indices, outer + chosen[0, member]) + _at(
                         program.indices, inner + chosen[1, member]
                     )

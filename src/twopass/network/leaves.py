@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from twopass.core.checks import LARGEST_SCORE, Floats
+from twopass.core.checks import LARGEST_SCORE, Floats, Ints
 from twopass.core.errors import InputError
 from twopass.network.model import UNWEIGHTED, Model
 
@@ -49,9 +49,7 @@ class Leaves:
         """The leaves' entries when each feature, and last the unweighted tables, count with these `weights`."""
         factors = weights[self._features]
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.bincount(
-                self._targets, np.where(factors == 0, 0.0, self._values * factors), self.offsets[-1]
-            )
+            return _sums_by(self._targets, np.where(factors == 0, 0.0, self._values * factors), self.offsets[-1])
 
     def log_weights(self, weights: Floats) -> Floats:
         logs = self.weighted_sum(weights)
@@ -63,6 +61,8 @@ class Leaves:
     def feature_sums(self, shares: Floats) -> Floats:
         """For each feature, the sum of its terms' entries times their `shares`."""
         terms = self._features < self._feature_count
-        return np.bincount(
-            self._features[terms], self._values[terms] * shares[self._targets[terms]], self._feature_count
-        )
+        return _sums_by(self._features[terms], self._values[terms] * shares[self._targets[terms]], self._feature_count)
+
+
+def _sums_by(groups: Ints, values: Floats, count: int) -> Floats:
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)

@@ -41,12 +41,8 @@ class AssignmentListing(Listing):
         return totals
 
     def along(self, direction: Any, structure: dict[Any, Any]) -> float:
-        return math.fsum(
-            row[self._model.by_name[name].position(structure[name])] for name, row in direction.items()
-        )
+        return math.fsum(row[self._model.by_name[name].position(structure[name])] for name, row in direction.items())
 
     def collect(self, structures: list[dict[Any, Any]]) -> Samples:
-        positions = np.array(
-            [self._model.complete_positions(structure) for structure in structures], np.int64
-        )
+        positions = np.array([self._model.complete_positions(structure) for structure in structures], np.int64)
         return Samples(self._model, positions.reshape(len(structures), len(self._options)).T)

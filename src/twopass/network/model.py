@@ -75,9 +75,7 @@ class Model:
         return [given[index] for index in range(len(given))]
 
     def assignment(self, positions: Iterable[int]) -> dict[Any, Any]:
-        return {
-            variable.name: variable.domain[at] for variable, at in zip(self.variables, positions, strict=True)
-        }
+        return {variable.name: variable.domain[at] for variable, at in zip(self.variables, positions, strict=True)}
 
     def feature_values(self, positions: Array) -> Floats:
         """[features + 1, n] for `positions` [variables, n]. The last row is the unweighted part of the score."""

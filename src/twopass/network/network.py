@@ -84,7 +84,8 @@ class Network:
         return iter(self._variables.values())
 
     def __repr__(self) -> str:
-        return f"<Network of {len(self._variables)} variables, {len(self._factors)} tables and {len(self._feature_weights)} features>"
+        variables, tables, features = map(len, (self._variables, self._factors, self._feature_weights))
+        return f"<Network of {variables} variables, {tables} tables and {features} features>"
 
     def variable(self, name: Hashable, domain: Domain) -> Variable:
         """Add a variable. `domain` lists its values; a string gives its letters, and a number n gives 0 to n - 1."""
@@ -92,9 +93,7 @@ class Network:
 
     def variables(self, prefix: str, count: int, domain: Domain) -> list[Variable]:
         """Add `count` variables with one domain, named `prefix` followed by 0, 1, ..."""
-        return self._add_variables(
-            [f"{prefix}{index}" for index in range(whole_number("count", count))], domain
-        )
+        return self._add_variables([f"{prefix}{index}" for index in range(whole_number("count", count))], domain)
 
     def constrain(self, scope: Scope, allowed: Table) -> None:
         """Forbid the values of `scope` for which `allowed` is false."""
@@ -133,12 +132,8 @@ class Network:
         `order` is the order in which to eliminate variables; by default one is searched for that keeps
         the tables small. Later changes to the network do not reach the result.
         """
-        plans = self._plans = self._plans or Plans(
-            Model(self._variables, self._factors, self._feature_numbers)
-        )
-        weights = np.array(
-            [*self._changed_weights({} if feature_weights is None else feature_weights).values(), 1.0]
-        )
+        plans = self._plans = self._plans or Plans(Model(self._variables, self._factors, self._feature_numbers))
+        weights = np.array([*self._changed_weights({} if feature_weights is None else feature_weights).values(), 1.0])
         observed = plans.model.positions("evidence", {} if evidence is None else evidence)
         return NetworkDistribution(
             plans, weights, observed, None if order is None else self._checked_order(order, observed)
@@ -167,13 +162,9 @@ class Network:
         try:
             if callable(given):
                 require_memory(
-                    48 * math.prod(shape),
-                    f"tabulating this {kind}",
-                    "split it into parts over fewer variables",
+                    48 * math.prod(shape), f"tabulating this {kind}", "split it into parts over fewer variables"
                 )
-                results = itertools.starmap(
-                    given, itertools.product(*(variable.domain for variable in variables))
-                )
+                results = itertools.starmap(given, itertools.product(*(variable.domain for variable in variables)))
                 table = floats("table", list(results), (math.prod(shape),)).reshape(shape)
             else:
                 table = floats("table", given, shape)
@@ -190,16 +181,15 @@ class Network:
     def _add(self, scope: tuple[int, ...], table: Floats, feature: int) -> None:
         ordered = tuple(sorted(set(scope)))
         if ordered != scope:
+            axes = np.indices([table.shape[scope.index(variable)] for variable in ordered], sparse=True)
             # This also takes the diagonal when a variable occurs twice.
-            table = np.einsum(table, [ordered.index(variable) for variable in scope], range(len(ordered)))
+            table = table[tuple(axes[ordered.index(variable)] for variable in scope)]
         self._factors.append(Factor(ordered, table, feature))
         self._plans = None
 
     def _changed_weights(self, changes: Mapping[Any, float]) -> dict[Hashable, float]:
         if not isinstance(changes, Mapping):
-            raise InputError(
-                f"feature_weights must map features to numbers, not be a {type(changes).__name__}"
-            )
+            raise InputError(f"feature_weights must map features to numbers, not be a {type(changes).__name__}")
         weights = dict(self._feature_weights)
         for feature, weight in changes.items():
             if feature not in weights:
@@ -227,17 +217,11 @@ def _checked_domain(domain: Domain) -> tuple[Hashable, ...]:
     if isinstance(domain, set | frozenset):
         raise InputError("a domain needs an order, which a set lacks; pass sorted(domain)")
     values = tuple(domain.tolist() if isinstance(domain, np.ndarray) else domain)
-    if (
-        not values
-        or not all(isinstance(value, Hashable) for value in values)
-        or len(set(values)) < len(values)
-    ):
+    if not values or not all(isinstance(value, Hashable) for value in values) or len(set(values)) < len(values):
         raise InputError(f"a domain must list one or more distinct, hashable values, not {domain!r}")
     return values
 
 
 def _constraint_logs(name: str, table: Floats) -> Floats:
-    refuse(
-        name, table, (table != 0) & (table != 1), "a constraint is true or false, and weights go in factor()"
-    )
+    refuse(name, table, (table != 0) & (table != 1), "a constraint is true or false, and weights go in factor()")
     return np.where(table == 1, 0.0, -np.inf)

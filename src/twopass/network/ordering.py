@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twopass.core.checks import Floats, Ints
-from twopass.core.compile import helper, kernel, subroutine
+from twopass.core.compile import helper, kernel, signed, subroutine, unsigned
 from twopass.core.random import stream
 
 # An assignment of a cluster is numbered with an int64.
@@ -38,20 +38,12 @@ def search_order(sizes: Ints, edges: Ints) -> Ints:
     best, best_cost, effort, attempt = np.arange(count), math.inf, 0, 0
     while count and (attempt == 0 or effort < min(best_cost * _EFFORT_PER_ENTRY, _MOST_EFFORT)):
         links, keys = np.empty((room, 2), np.int64), np.zeros(1 << room.bit_length(), np.int64)
-        graph = _Graph(
-            bits, np.full(count, -1), links, keys, np.zeros(2, np.int64), bits.copy(), np.zeros(count)
-        )
-        order, scores, winners = (
-            np.empty(count, np.int64),
-            np.full(leaves, np.inf),
-            np.tile(np.arange(leaves), 2),
-        )
+        graph = _Graph(bits, np.full(count, -1), links, keys, np.zeros(2, np.int64), bits.copy(), np.zeros(count))
+        order, scores, winners = (np.empty(count, np.int64), np.full(leaves, np.inf), np.tile(np.arange(leaves), 2))
         # First the two classic rules, least fill and smallest table; then noisy blends of them.
         size_weight = (1e-3, 1e3, 1e-3, 0.3, 1.0)[attempt if attempt < 2 else 2 + attempt % 3]
         rule = (size_weight, 0.0 if attempt < 2 else 0.4, attempt)
-        cost = _greedy(
-            graph, edges, rule, best_cost, scores, winners, np.empty((2, MOST_BITS + 2), np.int64), order
-        )
+        cost = _greedy(graph, edges, rule, best_cost, scores, winners, np.empty((2, MOST_BITS + 2), np.int64), order)
         effort += int(graph.counts[1]) + 30 * count + 20_000
         if cost == _NO_ROOM:
             room *= 4
@@ -119,12 +111,12 @@ def _greedy(
 
 
 @helper
-def _slot(graph: _Graph, a: int, b: int) -> tuple[np.uint64, int]:
+def _slot(graph: _Graph, a: int, b: int) -> tuple[int, int]:
     """Where an edge is, or would be, in the hash set; and its key."""
-    key, mask = (min(a, b) << 32) + max(a, b), np.uint64(len(graph.keys) - 1)
-    slot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
+    key, mask = (min(a, b) << 32) + max(a, b), unsigned(len(graph.keys) - 1)
+    slot = (unsigned(key) * unsigned(0x9E3779B97F4A7C15) >> unsigned(32)) & mask
     while graph.keys[slot] != key and graph.keys[slot] != 0:
-        slot = (slot + np.uint64(1)) & mask
+        slot = (slot + unsigned(1)) & mask
     return slot, key
 
 
@@ -176,11 +168,9 @@ def _measure_fill(graph: _Graph, variable: int, scratch: Ints) -> None:
 
 
 @subroutine
-def _rank(
-    graph: _Graph, variable: int, rule: tuple[float, float, int], scores: Floats, winners: Ints
-) -> None:
+def _rank(graph: _Graph, variable: int, rule: tuple[float, float, int], scores: Floats, winners: Ints) -> None:
     size_weight, noise, key = rule
-    jitter = 1 + noise * np.int64(stream(key, variable) >> np.uint64(11)) * 2.0**-53
+    jitter = 1 + noise * signed(stream(key, variable) >> unsigned(11)) * 2.0**-53
     size = graph.size[variable]
     scores[variable] = (graph.fill[variable] + size_weight * size) * jitter if size >= 0 else math.inf
     node = (len(scores) + variable) >> 1

@@ -25,9 +25,7 @@ class Messages:
         self._plan, self._program = plan, plan.program
         if not (number == Scaled() and self._sum_scaled(logs)):
             self._log_scale = 0.0
-            self._sum(
-                Wide(dual=number.dual) if number.guarded else number, logs, tangents, np.empty(0), np.empty(0)
-            )
+            self._sum(Wide(dual=number.dual) if number.guarded else number, logs, tangents, np.empty(0), np.empty(0))
 
     def _sum_scaled(self, logs: Floats) -> bool:
         offsets = self._plan.leaves.offsets
@@ -40,17 +38,14 @@ class Messages:
         self._log_scale = float(tops.sum() - np.log(self._tables.scales[len(tops) : -1]).sum())
         return True
 
-    def _sum(
-        self, number: Number, logs: Floats, tangents: Floats | None, scales: Floats, lowest: Floats
-    ) -> bool:
+    def _sum(self, number: Number, logs: Floats, tangents: Floats | None, scales: Floats, lowest: Floats) -> bool:
         self.number = number
         bounds = np.full((2, len(self._program.offsets) - 1), np.inf)
         bounds[:, : len(scales)] = scales, lowest
         self._tables = kernels.Tables(self._allocate(number), *bounds)
         self._tables.values[:, : len(logs)] = lifted(number, logs, tangents)
         return all(
-            kernels.up(number.with_lanes(LANES), self._program, self._tables, *call)
-            for call in self._plan.calls
+            kernels.up(number.with_lanes(LANES), self._program, self._tables, *call) for call in self._plan.calls
         )
 
     def _allocate(self, number: Number) -> Floats:
@@ -74,9 +69,7 @@ class Messages:
 
     def first_dead_table(self) -> int:
         """In max numbers, the first table that is zero throughout."""
-        return int(
-            np.argmin(np.maximum.reduceat(self._tables.values[0], self._program.offsets[:-1]) > -np.inf)
-        )
+        return int(np.argmin(np.maximum.reduceat(self._tables.values[0], self._program.offsets[:-1]) > -np.inf))
 
     def traceback(self, forced: Ints, with_scores: bool = False) -> tuple[Ints, Floats, Ints]:
         """In max numbers: the choices, what each slot offered if asked for, and the free variables' positions."""

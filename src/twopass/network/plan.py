@@ -45,9 +45,7 @@ class Plan:
         self._model, self.leaves = model, Leaves(model, observed)
         leaves = self.leaves
         self.order = (
-            self._search()
-            if order is None
-            else [variable for variable in order if variable not in leaves.fixed]
+            self._search() if order is None else [variable for variable in order if variable not in leaves.fixed]
         )
         self._rank = {variable: rank for rank, variable in enumerate(self.order)}
         self._steps: list[tuple[Tile, list[int]]] = []
@@ -66,13 +64,13 @@ class Plan:
         worth_listing = self._worth_listing(sizes)
         constraints = self._find_constraints(tables) if any(worth_listing) else {}
         for cluster, inputs, listing in zip(self.clusters, buckets, worth_listing, strict=False):
-            table = self._listed(cluster, inputs, constraints) if listing and constraints else None
+            message = self._listed(cluster, inputs, constraints) if listing and constraints else None
             if self.dead_cluster:
                 buckets[-1] = [tables[leaves.constant]]
                 break
-            table = table or self._dense(cluster[0], cluster[1:], inputs)
-            self.cluster_of_table[table.number] = cluster
-            buckets[self._rank[cluster[1]] if len(cluster) > 1 else -1].append(table)
+            message = message or self._dense(cluster[0], cluster[1:], inputs)
+            self.cluster_of_table[message.number] = cluster
+            buckets[self._rank[cluster[1]] if len(cluster) > 1 else -1].append(message)
         self._dense(None, (), buckets[-1])
         self.program = assemble(leaves.offsets, self._steps)
         self.calls = short_calls(self.program)
@@ -83,9 +81,7 @@ class Plan:
 
     def _search(self) -> list[int]:
         free = np.array(self.leaves.free, np.int64)
-        edges = [
-            pair for scope in self.leaves.scopes[len(free) :] for pair in itertools.combinations(scope, 2)
-        ]
+        edges = [pair for scope in self.leaves.scopes[len(free) :] for pair in itertools.combinations(scope, 2)]
         compact = np.searchsorted(free, np.array(edges, np.int64).reshape(-1, 2))
         return free[search_order(np.array(self._model.sizes, np.int64)[free], compact)].tolist()
 
@@ -122,9 +118,7 @@ class Plan:
             shape = tuple(self._model.sizes[variable] for variable in table.scope)
             mask = allowed[offset : offset + math.prod(shape)]
             if shape and not mask.all():
-                table.support = shared.setdefault(
-                    (shape, mask.tobytes()), Support(shape, np.flatnonzero(mask))
-                )
+                table.support = shared.setdefault((shape, mask.tobytes()), Support(shape, np.flatnonzero(mask)))
                 constraints.setdefault(table.scope[0], []).append(table)
         return constraints
 
@@ -145,14 +139,9 @@ class Plan:
             if set(table.scope) <= set(cluster[1:])
         ]
         restrictions = [
-            Restriction(tuple(map(axis_of.__getitem__, t.scope)), t.support)
-            for t in inputs + later
-            if t.support
+            Restriction(tuple(map(axis_of.__getitem__, t.scope)), t.support) for t in inputs + later if t.support
         ]
-        forms = [
-            (tuple(map(axis_of.__getitem__, t.scope)), t.support if self._is_listed(t) else None)
-            for t in inputs
-        ]
+        forms = [(tuple(map(axis_of.__getitem__, t.scope)), t.support if self._is_listed(t) else None) for t in inputs]
         key = (shape, tuple(restrictions), tuple(forms))
         if key not in self._tiles:
             size = math.prod(shape)
@@ -177,9 +166,7 @@ class Plan:
         if (size := math.prod(shape)) > _LARGE_CLUSTER:
             self._require(8 * size // shape[0])
             if size // shape[0] >> 32:
-                raise TooLargeError(
-                    f"a table of {size // shape[0]:,} entries is beyond the limit of 2**32; {WAY_OUT}"
-                )
+                raise TooLargeError(f"a table of {size // shape[0]:,} entries is beyond the limit of 2**32; {WAY_OUT}")
             if len(inputs) > 2 or variable is not None:
                 inputs = self._grouped(inputs, size, set(scope[len(scope) - tiles.vector_axes(shape[1:]) :]))
         axis_of = {other: axis for axis, other in enumerate((variable, *scope))}

@@ -24,11 +24,7 @@ class Samples(Sequence[Any]):
 
     def __getitem__(self, index: int | slice) -> Any:
         chosen = self._positions[:, index]
-        return (
-            Samples(self._model, chosen)
-            if isinstance(index, slice)
-            else self._model.assignment(chosen.tolist())
-        )
+        return Samples(self._model, chosen) if isinstance(index, slice) else self._model.assignment(chosen.tolist())
 
     def __iter__(self) -> Iterator[dict[Any, Any]]:
         return (self._model.assignment(column.tolist()) for column in self._positions.T)
@@ -49,26 +45,15 @@ class Samples(Sequence[Any]):
 
     def strings(self, variables: Iterable[Hashable] | None = None) -> list[str]:
         """For each sample, the values of `variables` (by default all) joined into one string."""
-        chosen = (
-            self._model.variables
-            if variables is None
-            else [find(self._model.by_name, name) for name in variables]
-        )
+        chosen = self._model.variables if variables is None else [find(self._model.by_name, name) for name in variables]
         if not chosen:
             return [""] * len(self)
         words = {id(variable.domain): list(map(str, variable.domain)) for variable in chosen}
         letters = "".join(first := next(iter(words.values())))
-        if (
-            letters.isascii()
-            and set(map(len, first)) == {1}
-            and all(other == first for other in words.values())
-        ):
+        if letters.isascii() and set(map(len, first)) == {1} and all(other == first for other in words.values()):
             # The usual case, one alphabet, needs no Python object for each letter.
             codes = self._positions[[variable.index for variable in chosen]].astype(np.uint8, copy=False)
             text = codes.T.tobytes().translate(letters.encode().ljust(256)).decode()
             return [text[start : start + len(chosen)] for start in range(0, len(text), len(chosen))]
-        columns = [
-            np.array(words[id(variable.domain)], object)[self._positions[variable.index]]
-            for variable in chosen
-        ]
+        columns = [np.array(words[id(variable.domain)], object)[self._positions[variable.index]] for variable in chosen]
         return list(map("".join, zip(*columns, strict=True)))

@@ -24,9 +24,7 @@ class Restriction(NamedTuple):
     support: Support
 
 
-def encode(
-    digits: Sequence[Array] | dict[int, Array], axes: Sequence[int], shape: Sequence[int], count: int
-) -> Ints:
+def encode(digits: Sequence[Array] | dict[int, Array], axes: Sequence[int], shape: Sequence[int], count: int) -> Ints:
     """Each assignment's flat index in a table over `axes` of a cluster of this `shape`."""
     codes = np.zeros(count, np.int64)
     for axis in axes:
@@ -60,9 +58,7 @@ def join(
     digits: dict[int, Array] = {}
 
     def growth(restriction: Restriction) -> float:
-        return len(restriction.support.codes) / math.prod(
-            shape[axis] for axis in restriction.axes if axis in digits
-        )
+        return len(restriction.support.codes) / math.prod(shape[axis] for axis in restriction.axes if axis in digits)
 
     while waiting:
         axes, support = waiting.pop(min(range(len(waiting)), key=lambda index: growth(waiting[index])))

@@ -21,9 +21,7 @@ _LEAST_ROWS, _TILE_ROWS = 32, 256
 
 
 class Tile:
-    def __init__(
-        self, inner: Array, outer: Array, modes: Sequence[int], support: Support | None = None
-    ) -> None:
+    def __init__(self, inner: Array, outer: Array, modes: Sequence[int], support: Support | None = None) -> None:
         self.inputs, self.slots, self.rows = inner.shape
         self.repeats, self.support = outer.shape[1], support
         self._inner, self._outer, self._modes = inner, outer, modes
@@ -35,9 +33,7 @@ class Tile:
     def packed(self) -> Array:
         """Modes, then `outer`, then `inner` with its last row repeated up to `stride`."""
         inner = self._inner.take(np.arange(self.stride), axis=2, mode="clip")
-        return np.concatenate(
-            [self._modes, self._outer.ravel(), inner.ravel()], dtype=np.uint32, casting="unsafe"
-        )
+        return np.concatenate([self._modes, self._outer.ravel(), inner.ravel()], dtype=np.uint32, casting="unsafe")
 
     def scatter(self, dead: int) -> "Tile":
         """A listed step with a row for every assignment, as a dense step needs its inputs."""
@@ -71,10 +67,7 @@ def dense_tile(shape: tuple[int, ...], inputs: Sequence[tuple[int, ...]]) -> Til
         for axis in reversed(axes):
             row[axis], stride = stride, stride * shape[axis]
         strides.append(row)
-    split, vector = (
-        len(shape) - tile_axes(shape[1:]),
-        tuple(range(len(shape) - vector_axes(shape[1:]), len(shape))),
-    )
+    split, vector = (len(shape) - tile_axes(shape[1:]), tuple(range(len(shape) - vector_axes(shape[1:]), len(shape))))
     modes = [
         SAME if set(axes).isdisjoint(vector) else ADJACENT if axes[-len(vector) :] == vector else SCATTERED
         for axes in inputs
@@ -112,10 +105,7 @@ def listed_tile(
         codes = encode(digits, axes, shape, count)
         table[slot, row] = np.searchsorted(support.codes, codes) if support else codes
     return Tile(
-        inner,
-        np.zeros((len(inputs), 1), np.int64),
-        [SCATTERED] * len(inputs),
-        Support(shape[1:], separator[starts]),
+        inner, np.zeros((len(inputs), 1), np.int64), [SCATTERED] * len(inputs), Support(shape[1:], separator[starts])
     )
 
 

@@ -34,9 +34,7 @@ class _Words:
     def integer(self, what: str, low: int = 0, high: float = math.inf) -> int:
         word = self.words[self.at] if self.at < len(self.words) else ""
         if not (word.isdecimal() and len(word) < 20 and low <= int(word) <= high):
-            limits = (
-                f"{low}" if low == high else f"at least {low}" if high == math.inf else f"{low} to {high}"
-            )
+            limits = f"{low}" if low == high else f"at least {low}" if high == math.inf else f"{low} to {high}"
             raise self.expected(f"{what} ({limits})", self.at)
         self.at += 1
         return int(word)
@@ -71,15 +69,12 @@ def read_model(path: FilePath, encoding: str) -> tuple[list[int], list[tuple[tup
         raise words.expected("MARKOV or BAYES, which begins a UAI model", 0)
     words.at = 1
     sizes = [
-        words.integer(f"the size of variable {index}", 1)
-        for index in range(words.integer("the number of variables"))
+        words.integer(f"the size of variable {index}", 1) for index in range(words.integer("the number of variables"))
     ]
     scopes = []
     for index in range(words.integer("the number of factors")):
         arity = words.integer(f"the number of variables in factor {index}", 0, _MOST_AXES)
-        scopes.append(
-            tuple(words.integer(f"a variable of factor {index}", 0, len(sizes) - 1) for _ in range(arity))
-        )
+        scopes.append(tuple(words.integer(f"a variable of factor {index}", 0, len(sizes) - 1) for _ in range(arity)))
     factors = []
     for index, scope in enumerate(scopes):
         shape = [sizes[variable] for variable in scope]
@@ -96,7 +91,7 @@ def read_evidence(path: FilePath, sizes: list[int], encoding: str) -> dict[int, 
     if len(words.words) % 2 == 0 and words.words[:2] == ["1", str(len(words.words) // 2 - 1)]:
         words.at = 1
     observed: dict[int, int] = {}
-    for _ in range(words.integer("the number of observed variables") if words.words else 0):
+    for _ in range(words.integer("the number of observed variables")):
         variable = words.integer("a variable", 0, len(sizes) - 1)
         value = words.integer(f"a value of variable {variable}", 0, sizes[variable] - 1)
         if observed.setdefault(variable, value) != value:

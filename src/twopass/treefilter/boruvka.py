@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from twopass.core.checks import Array
-from twopass.core.compile import helper, kernel
+from twopass.core.compile import helper, kernel, signed, unsigned
 from twopass.core.threads import stop_if_cancelled
 
 _VISITS_PER_CALL = 2**24
-_NONE = np.uint64(2**64 - 1)
-_HALF = np.uint64(32)
+_NONE = unsigned(2**64 - 1)
+_HALF = unsigned(32)
 
 
 class EdgeList(NamedTuple):
@@ -41,14 +41,7 @@ def contract(edges: EdgeList, count: int, nodes: int, chosen: Array, partial: bo
 
 @kernel
 def _rounds(
-    edges: EdgeList,
-    count: int,
-    nodes: int,
-    chosen: Array,
-    partial: bool,
-    lightest: Array,
-    hook: Array,
-    label: Array,
+    edges: EdgeList, count: int, nodes: int, chosen: Array, partial: bool, lightest: Array, hook: Array, label: Array
 ) -> tuple[int, int, bool]:
     first, second, weight, ids = edges
     visits = 0
@@ -58,17 +51,17 @@ def _rounds(
         for node in range(np.uint32(nodes)):
             hook[node] = node
             if lightest[node] != _NONE:
-                edge = np.uint32(lightest[node])
-                other = first[edge] ^ second[edge] ^ node
+                taken = np.uint32(lightest[node])
+                other = first[taken] ^ second[taken] ^ node
                 if other != nodes:
-                    hook[node], chosen[ids[edge]] = other, 1
+                    hook[node], chosen[ids[taken]] = other, 1
         before, nodes = nodes, number_components(hook, nodes, label)
-        kept = np.uint64(0)
-        for edge in range(np.uint64(count)):
+        kept = unsigned(0)
+        for edge in range(unsigned(count)):
             a, b = label[first[edge]], label[second[edge]]
             first[kept], second[kept], weight[kept], ids[kept] = a, b, weight[edge], ids[edge]
-            kept += np.uint64(a != b)
-        count = np.int64(kept)
+            kept += unsigned(a != b)
+        count = signed(kept)
         if partial and 4 * nodes > 3 * before:
             return count, nodes, True
     return count, nodes, count == 0
@@ -80,13 +73,13 @@ def _find_lightest(edges: EdgeList, count: int, nodes: int, lightest: Array) -> 
     first, second, weight, _ = edges
     for node in range(nodes + 1):
         lightest[node] = _NONE
-    excess = np.uint64(8 * weight.itemsize - 32)
-    for edge in range(np.uint64(count)):
-        key = (np.uint64(weight[edge]) >> excess << _HALF) | edge
+    excess = unsigned(8 * weight.itemsize - 32)
+    for edge in range(unsigned(count)):
+        key = (unsigned(weight[edge]) >> excess << _HALF) | edge
         lightest[first[edge]] = min(lightest[first[edge]], key)
         lightest[second[edge]] = min(lightest[second[edge]], key)
     # The keys held only the high half of a double, so settle the near ties.
-    for edge in range(np.uint64(count if excess else 0)):
+    for edge in range(unsigned(count if excess else 0)):
         for node in (first[edge], second[edge]):
             if weight[edge] < weight[np.uint32(lightest[node])]:
                 lightest[node] = edge
@@ -112,8 +105,8 @@ def number_components(hook: Array, nodes: int, label: Array) -> int:
             hook[node] = hook[hook[hook[node]]]
         changed = False
         for node in range(nodes - 1, -1, -1):
-            target = hook[hook[hook[np.uint64(node)]]]
-            hook[np.uint64(node)] = target
+            target = hook[hook[hook[unsigned(node)]]]
+            hook[unsigned(node)] = target
             changed |= hook[target] != target
     for node in range(np.uint32(nodes)):
         label[node] = label[hook[node]]

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from twopass.core.checks import Array, Floats
-from twopass.core.compile import kernel
+from twopass.core.compile import kernel, signed, unsigned
 from twopass.core.memory import borrowed
 from twopass.core.threads import parallel_map, spans
 from twopass.treefilter.boruvka import EdgeList, contract, number_components
@@ -22,9 +22,7 @@ _STRIP_SLABS = 128
 _LARGEST_STRIP = 2**22
 
 
-def grid_forest(
-    pixels: Array, shape: Axes, metric: str, scale: float, unit: float, mask: Array | None
-) -> Forest:
+def grid_forest(pixels: Array, shape: Axes, metric: str, scale: float, unit: float, mask: Array | None) -> Forest:
     """`pixels` is [nodes, channels]. Distances are taken between pixels times `scale`, and reported times `unit`."""
     (count, channels), flat = pixels.shape, pixels.reshape(-1)
     shape = tuple(size for size in shape if size > 1) or (1,)
@@ -42,14 +40,7 @@ def grid_forest(
         start, stop = strip
         for size, stride, origin in zip(shape, strides, origins, strict=True):
             out, inside = weights[origin + start : origin + stop], max(min(stop, count - stride) - start, 0)
-            measure(
-                kind,
-                flat[start * channels :],
-                flat[(start + stride) * channels :],
-                channels,
-                scale,
-                out[:inside],
-            )
+            measure(kind, flat[start * channels :], flat[(start + stride) * channels :], channels, scale, out[:inside])
             if mask is not None:
                 out[:inside][~(mask[start:][:inside] & mask[start + stride :][:inside])] = np.inf
             out[inside:] = np.inf
@@ -57,16 +48,12 @@ def grid_forest(
                 out.reshape(-1, size, stride)[:, -1] = np.inf
 
     parallel_map(weigh, parts)
-    _join_strips(
-        parallel_map(lambda strip: _contract_strip(weights, chosen, strides, origins, *strip), strips), chosen
-    )
+    _join_strips(parallel_map(lambda strip: _contract_strip(weights, chosen, strides, origins, *strip), strips), chosen)
     degree, parent, lengths = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
     parallel_map(lambda strip: _link(chosen, strides, origins, *strip, degree, parent), parts)
     orders, backbone = root_forest(degree, parent, strips)
     root = metric == "euclidean"
-    parallel_map(
-        lambda strip: _lengths(weights, parent, strides, origins, *strip, root, unit, lengths), parts
-    )
+    parallel_map(lambda strip: _lengths(weights, parent, strides, origins, *strip, root, unit, lengths), parts)
     return Forest(parent, lengths, strips, orders, backbone)
 
 
@@ -106,14 +93,7 @@ def _join_strips(parts: list[tuple[EdgeList, int, int]], chosen: Array) -> None:
 
 @kernel
 def _first_round(
-    weights: Array,
-    chosen: Array,
-    strides: Axes,
-    origins: Axes,
-    start: int,
-    hook: Array,
-    label: Array,
-    edges: EdgeList,
+    weights: Array, chosen: Array, strides: Axes, origins: Axes, start: int, hook: Array, label: Array, edges: EdgeList
 ) -> tuple[int, int, int]:
     """Borůvka's first round as a stencil, then the edges between its components in order of (pixel, axis)."""
     size, axes = len(hook) - 1, len(strides)
@@ -137,28 +117,23 @@ def _first_round(
     nodes = number_components(hook, size, label)
 
     first, second, weight, ids = edges
-    kept = np.uint64(0)
+    kept = unsigned(0)
     for pixel in range(strides[0]):
         first[kept], second[kept], weight[kept] = label[pixel], nodes, weights[start + pixel]
-        kept += np.uint64(weights[start + pixel] < np.inf)
-    back = np.int64(kept)
+        kept += unsigned(weights[start + pixel] < np.inf)
+    back = signed(kept)
     for pixel in range(size):
         own = label[pixel]
         for axis in range(axes):
-            edge, other = (
-                np.uint64(origins[axis] + start + pixel),
-                label[np.uint64(min(pixel + strides[axis], size))],
-            )
+            edge, other = (unsigned(origins[axis] + start + pixel), label[unsigned(min(pixel + strides[axis], size))])
             value = weights[edge]
             first[kept], second[kept], weight[kept], ids[kept] = own, other, value, edge
-            kept += np.uint64((own != other) & (value < np.inf))
-    return np.int64(kept), nodes, back
+            kept += unsigned((own != other) & (value < np.inf))
+    return signed(kept), nodes, back
 
 
 @kernel
-def _link(
-    chosen: Array, strides: Axes, origins: Axes, start: int, stop: int, degree: Array, neighbours: Array
-) -> None:
+def _link(chosen: Array, strides: Axes, origins: Axes, start: int, stop: int, degree: Array, neighbours: Array) -> None:
     """Each pixel's degree in the tree, and the xor of its neighbours."""
     degree, neighbours = degree[start:stop], neighbours[start:stop]
     for pixel in range(stop - start):
@@ -191,11 +166,7 @@ def _lengths(
         stride = strides[axis]
         ahead, behind = weights[origins[axis] + start :], weights[origins[axis] + start - stride :]
         for pixel in range(stop - start):
-            step, on, back = (
-                parent[pixel] - start - pixel,
-                np.float64(ahead[pixel]),
-                np.float64(behind[pixel]),
-            )
+            step, on, back = (parent[pixel] - start - pixel, np.float64(ahead[pixel]), np.float64(behind[pixel]))
             lengths[pixel] += (on if step == stride else 0.0) + (
                 back if (step == -stride) & (parent[pixel] >= 0) else 0.0
             )

@@ -8,19 +8,20 @@ With s the affinity of a node to its parent, and K the products of affinities al
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from twopass.core.checks import Array, Floats
-from twopass.core.compile import kernel
+from twopass.core.compile import kernel, unsigned
 from twopass.core.lanes import FLOAT, lane_numbers, where
 from twopass.core.numbers import Index, Real, Scaled, Table, Value
+
+# The first of some channels, and their number.
+Group = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Channels(Scaled):
-    def channels(self, row: Table, first: Index, count: Index) -> Real:
-        """`count` values from a vector of unsigned integers or floats, and then zeros."""
-        return self.read(row, first, count).converted(FLOAT)
+    def channels(self, row: Table, group: tuple[Index, Index]) -> Real:
+        """A group of channels from a vector of unsigned integers or floats, and then zeros."""
+        return self.read(row, *group).converted(FLOAT)
 
     def with_weight(self, channels: Real, weight: Real) -> Value:
         return (where(lane_numbers(self.lanes) < self.lanes - 1, channels, weight),)
@@ -39,15 +40,15 @@ class Channels(Scaled):
 @kernel
 def exponentiate(number: Scaled, lengths: Floats, sigma: float, affinities: Floats) -> None:
     for node in range(0, len(lengths), number.lanes):
-        logs = number.quotient(number.read(lengths, node, len(lengths) - node), -sigma)
+        logs = number.read(lengths, node, len(lengths) - node) / -sigma
         number.write(affinities, node, number.from_log(logs, logs)[0], len(lengths) - node)
 
 
 @kernel
-def load(number: Channels, x: Array, first: int, count: int, start: int, stop: int, table: Floats) -> None:
-    """v = `count` channels of `x` [nodes, channels] from `first` on, and 1."""
+def load(number: Channels, x: Array, group: Group, table: Floats, start: int, stop: int) -> None:
+    """v = a `group` of channels of `x` [nodes, channels], and 1."""
     for node in range(start, stop):
-        number.put(table, node, number.with_weight(number.channels(x[np.uint64(node)], first, count), 1.0))
+        number.put(table, node, number.with_weight(number.channels(x[unsigned(node)], group), 1.0))
 
 
 @kernel
@@ -61,68 +62,44 @@ def up(number: Channels, order: Array, parent: Array, affinities: Floats, sums: 
 def down(number: Channels, order: Array, parent: Array, affinities: Floats, table: Floats) -> None:
     """Turn sums into K v, in place."""
     for index in range(len(order) - 1, -1, -1):
-        node = order[np.uint64(index)]
+        node = order[unsigned(index)]
         affinity = affinities[node]
         own = number.scale(number.at(table, node), (1 - affinity) * (1 + affinity))
         number.put(table, node, number.plus(own, number.scale(number.at(table, parent[node]), affinity)))
 
 
 @kernel
-def store(
-    number: Channels,
-    table: Floats,
-    normalise: bool,
-    first: int,
-    count: int,
-    start: int,
-    stop: int,
-    out: Array,
-) -> None:
+def store(number: Channels, table: Floats, normalise: bool, group: Group, out: Array, start: int, stop: int) -> None:
     for node in range(start, stop):
         value = number.at(table, node)
         number.write(
-            out[np.uint64(node)], first, number.per_weight(value[0], value) if normalise else value[0], count
+            out[unsigned(node)], group[0], number.per_weight(value[0], value) if normalise else value[0], group[1]
         )
 
 
 @kernel
 def load_gradient(
-    number: Channels,
-    upstream: Array,
-    first: int,
-    count: int,
-    start: int,
-    stop: int,
-    totals: Floats,
-    table: Floats,
+    number: Channels, upstream: Array, group: Group, totals: Floats, table: Floats, start: int, stop: int
 ) -> None:
     """v = the derivative of the loss in `totals`, which is (K x, z), given that in y = K x / z."""
     for node in range(start, stop):
         total = number.at(totals, node)
-        scaled = number.per_weight(number.channels(upstream[np.uint64(node)], first, count), total)
+        scaled = number.per_weight(number.channels(upstream[unsigned(node)], group), total)
         through_weight = number.total(number.times((scaled,), (number.per_weight(total[0], total),)))[0]
         number.put(table, node, number.with_weight(scaled, -through_weight))
 
 
 @kernel
 def add_affinity_gradient(
-    number: Channels,
-    parent: Array,
-    affinities: Floats,
-    tables: tuple[Floats, Floats, Floats, Floats],
-    start: int,
-    stop: int,
-    out: Floats,
+    number: Channels, parent: Array, affinities: Floats, tables: tuple[Floats, ...], out: Floats, start: int, stop: int
 ) -> None:
     """An edge carries what is below it on one side to what is above it on the other, in both directions."""
     sums, totals, gradient_sums, gradient_totals = tables
     for node in range(start, stop):
         if parent[node] >= 0:
+            up_to, back = parent[node], -affinities[node]
             below, gradient_below = number.at(sums, node), number.at(gradient_sums, node)
-            above = number.plus(number.at(totals, parent[node]), number.scale(below, -affinities[node]))
-            gradient_above = number.plus(
-                number.at(gradient_totals, parent[node]), number.scale(gradient_below, -affinities[node])
-            )
-            out[node] += number.total(
-                number.plus(number.times(gradient_below, above), number.times(gradient_above, below))
-            )[0]
+            above = number.plus(number.at(totals, up_to), number.scale(below, back))
+            gradient_above = number.plus(number.at(gradient_totals, up_to), number.scale(gradient_below, back))
+            crossing = number.plus(number.times(gradient_below, above), number.times(gradient_above, below))
+            out[node] += number.total(crossing)[0]

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from twopass.core.checks import Array
-from twopass.core.compile import kernel
+from twopass.core.compile import kernel, unsigned
 from twopass.core.static import Static
 
 METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev")
@@ -32,7 +30,7 @@ def measure(metric: Metric, here: Array, there: Array, channels: int, scale: flo
     for pixel in range(len(out)):
         total = real(0)
         for channel in range(channels):
-            index = np.uint64(pixel * channels + channel)
+            index = unsigned(pixel * channels + channel)
             gap = abs(real(here[index]) * real(scale) - real(there[index]) * real(scale))
             if metric.largest:
                 total = gap if gap > total else total

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twopass.core.checks import Array, Floats
-from twopass.core.compile import kernel
+from twopass.core.compile import kernel, signed, unsigned
 from twopass.core.threads import parallel_map
 
 # The nodes in a strip, and in one part of a job that takes only a nanosecond for each.
@@ -49,24 +49,24 @@ def _peel(degree: Array, parent: Array, start: int, stop: int, queue: Array) -> 
 
     Going a block at a time keeps the order local, and the queue keeps its neighbours independent.
     """
-    peeled = np.uint64(0)
+    peeled = unsigned(0)
     for first in range(start, stop, _BLOCK):
         last = min(first + _BLOCK, stop)
         head = tail = peeled
-        for node in range(np.uint64(first), np.uint64(last)):
+        for node in range(unsigned(first), unsigned(last)):
             queue[tail] = node
-            tail += np.uint64(np.uint32(degree[node]) < 2)
+            tail += unsigned(np.uint32(degree[node]) < 2)
         while head < tail:
             leaf = queue[head]
-            head += np.uint64(1)
+            head += unsigned(1)
             above = np.uint32(parent[leaf])
             if degree[leaf] == 0:
                 degree[leaf] = parent[leaf] = _PEELED
             elif start <= above < stop:
                 queue[peeled], degree[leaf] = leaf, _PEELED
-                peeled += np.uint64(1)
+                peeled += unsigned(1)
                 parent[above] ^= leaf
                 degree[above] -= 1
                 queue[tail] = above
-                tail += np.uint64((degree[above] == 1) & (above < last))
-    return np.int64(peeled)
+                tail += unsigned((degree[above] == 1) & (above < last))
+    return signed(peeled)

@@ -1,6 +1,7 @@
 """Running the sweeps over a forest's strips, a few channels at a time."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -28,65 +29,30 @@ def affinities_from(forest: Forest, sigma: float) -> Floats:
 def filtered(forest: Forest, affinities: Floats, x: Array, dtype: type) -> Array:
     """K x / K 1, for `x` [nodes, channels]."""
     number, groups, (table,), out = _prepare(x, dtype, tables=1)
-
-    def run(first: int, count: int) -> None:
-        _sweep(
-            number,
-            forest,
-            affinities,
-            table,
-            None,
-            lambda *strip: kernels.load(number, x, first, count, *strip, table),
-            lambda *strip: kernels.store(number, table, True, first, count, *strip, out),
-        )
-
     for group in groups:
-        run(*group)
+        fill, finish = (
+            partial(kernels.load, number, x, group, table),
+            partial(kernels.store, number, table, True, group, out),
+        )
+        _sweep(number, forest, affinities, table, None, fill, [finish])
     return out
 
 
-def gradients(
-    forest: Forest, affinities: Floats, x: Array, upstream: Array, dtype: type
-) -> tuple[Array, Floats]:
+def gradients(forest: Forest, affinities: Floats, x: Array, upstream: Array, dtype: type) -> tuple[Array, Floats]:
     """The derivatives of sum(upstream * filtered) in `x` and in the affinities: two more sweeps."""
     number, groups, tables, out = _prepare(x, dtype, tables=4)
     sums, totals, gradient_sums, gradient_totals = tables
     by_affinity = np.zeros(len(x))
-
-    def run(first: int, count: int) -> None:
-        def finish(start: int, stop: int) -> None:
-            kernels.store(number, gradient_totals, False, first, count, start, stop, out)
-            kernels.add_affinity_gradient(number, forest.parent, affinities, tables, start, stop, by_affinity)
-
-        _sweep(
-            number,
-            forest,
-            affinities,
-            totals,
-            sums,
-            lambda *strip: kernels.load(number, x, first, count, *strip, totals),
-            None,
-        )
-        _sweep(
-            number,
-            forest,
-            affinities,
-            gradient_totals,
-            gradient_sums,
-            lambda *strip: kernels.load_gradient(
-                number, upstream, first, count, *strip, totals, gradient_totals
-            ),
-            finish,
-        )
-
+    add_affinities = partial(kernels.add_affinity_gradient, number, forest.parent, affinities, tables, by_affinity)
     for group in groups:
-        run(*group)
+        _sweep(number, forest, affinities, totals, sums, partial(kernels.load, number, x, group, totals), [])
+        fill = partial(kernels.load_gradient, number, upstream, group, totals, gradient_totals)
+        store = partial(kernels.store, number, gradient_totals, False, group, out)
+        _sweep(number, forest, affinities, gradient_totals, gradient_sums, fill, [store, add_affinities])
     return out, by_affinity
 
 
-def _prepare(
-    x: Array, dtype: type, tables: int
-) -> tuple[Channels, list[tuple[int, int]], tuple[Floats, ...], Array]:
+def _prepare(x: Array, dtype: type, tables: int) -> tuple[Channels, list[tuple[int, int]], tuple[Floats, ...], Array]:
     """The vector type, the (first, count) of each group of channels, the tables and the output."""
     nodes, channels = x.shape
     lanes = min(_WIDEST, 1 << channels.bit_length())
@@ -112,9 +78,9 @@ def _sweep(
     table: Floats,
     sums: Floats | None,
     fill: ForStrip,
-    finish: ForStrip | None,
+    finish: list[ForStrip],
 ) -> None:
-    """`fill` each strip of `table`, replace it with K times itself, and `finish` the strip. `sums` keeps the pass up."""
+    """`fill` each strip of `table`, multiply by K in place, and `finish` each strip. `sums` keeps the pass up."""
     parent, strips = forest.parent, list(zip(forest.strips, forest.orders, strict=True))
     backbone = [forest.backbone[start:stop] for start, stop in spans(len(forest.backbone), _NODES_PER_CALL)]
 
@@ -124,8 +90,8 @@ def _sweep(
 
     def down(strip: tuple[tuple[int, int], Array]) -> None:
         kernels.down(number, strip[1], parent, affinities, table)
-        if finish:
-            finish(*strip[0])
+        for step in finish:
+            step(*strip[0])
 
     parallel_map(up, strips)
     for part in backbone:

@@ -58,11 +58,7 @@ class SpanningTree:
 
     @classmethod
     def from_image(
-        cls,
-        guide: ArrayLike,
-        metric: str = "euclidean",
-        channel_axis: int | None = -1,
-        mask: ArrayLike | None = None,
+        cls, guide: ArrayLike, metric: str = "euclidean", channel_axis: int | None = -1, mask: ArrayLike | None = None
     ) -> SpanningTree:
         """The tree over a pixel grid, in which an edge is as long as the distance between its ends in `guide`.
 
@@ -94,9 +90,7 @@ class SpanningTree:
         unit = unit * unit if metric == "sqeuclidean" else unit
         if not unit < 1e300:
             raise InputError(f"guide has values up to {largest}, so its distances overflow; scale it down")
-        forest = grid_forest(
-            _by_node(image), shape, metric, scale, unit, None if mask is None else mask.reshape(-1)
-        )
+        forest = grid_forest(_by_node(image), shape, metric, scale, unit, None if mask is None else mask.reshape(-1))
         return cls(forest, shape, -1 if axis is None else axis, mask)
 
     @classmethod
@@ -137,9 +131,7 @@ class SpanningTree:
             raise InputError(f"sigma must be above 0, not {sigma!r}")
         return sweeps.affinities_from(self._forest, value)
 
-    def filter(
-        self, x: ArrayLike, sigma: float | None = None, *, affinities: ArrayLike | None = None
-    ) -> Array:
+    def filter(self, x: ArrayLike, sigma: float | None = None, *, affinities: ArrayLike | None = None) -> Array:
         """Each node's mean of `x` over its piece, weighted by the product of the affinities along each path.
 
         `x` has the tree's shape, with or without a channel axis where the guide has one (else last). Give
@@ -148,19 +140,11 @@ class SpanningTree:
         """
         given, table = self._features("x", x)
         return self._shaped_as(
-            given,
-            sweeps.filtered(
-                self._forest, self._edge_affinities(sigma, affinities), table, _result_type(given)
-            ),
+            given, sweeps.filtered(self._forest, self._edge_affinities(sigma, affinities), table, _result_type(given))
         )
 
     def gradients(
-        self,
-        x: ArrayLike,
-        upstream: ArrayLike,
-        sigma: float | None = None,
-        *,
-        affinities: ArrayLike | None = None,
+        self, x: ArrayLike, upstream: ArrayLike, sigma: float | None = None, *, affinities: ArrayLike | None = None
     ) -> FilterGradients:
         """The exact derivatives of a loss, given its derivative `upstream` in the result of `filter`."""
         (given, table), (above, upstream_table) = self._features("x", x), self._features("upstream", upstream)
@@ -170,9 +154,7 @@ class SpanningTree:
             # A masked value reaches only itself, whatever it is.
             table = frozen(np.where(self._mask.reshape(-1, 1), table, 0))
         weights = self._edge_affinities(sigma, affinities)
-        by_feature, by_affinity = sweeps.gradients(
-            self._forest, weights, table, upstream_table, _result_type(given)
-        )
+        by_feature, by_affinity = sweeps.gradients(self._forest, weights, table, upstream_table, _result_type(given))
         return FilterGradients(self._shaped_as(given, by_feature), by_affinity)
 
     def _edge_affinities(self, sigma: float | None, affinities: ArrayLike | None) -> Floats:
@@ -182,9 +164,7 @@ class SpanningTree:
             raise InputError("give sigma or affinities, not both")
         values, nodes = floats("affinities", affinities), len(self._forest.parent)
         if values.shape not in (self.shape, (nodes,)):
-            raise InputError(
-                f"affinities must have one entry for each of the {nodes} nodes, not shape {values.shape}"
-            )
+            raise InputError(f"affinities must have one entry for each of the {nodes} nodes, not shape {values.shape}")
         refuse("affinities", values, ~((values >= 0) & (values <= 1)), "it must be from 0 to 1")
         return values.reshape(-1)
 
@@ -195,7 +175,8 @@ class SpanningTree:
         arranged = _channels_last(name, given, axis)
         if arranged.shape[:-1] != self.shape or not arranged.size:
             raise InputError(
-                f"{name} must have shape {self.shape}, with or without channels on axis {self._channel_axis}, not {given.shape}"
+                f"{name} must have shape {self.shape}, with or without channels on axis "
+                f"{self._channel_axis}, not {given.shape}"
             )
         if not _largest_used(name, given, axis, self._mask) < 1e280:
             raise InputError(f"{name} has values above 1e280, whose sums could overflow; scale it down")
