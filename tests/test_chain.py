@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import twopass as tp
+from twopass.chain import viterbi
+from twopass.chain.layout import diagonal_pattern
 
 E = np.array([[0.9, 0.1], [0.1, 0.9]])
 
@@ -161,6 +163,34 @@ def test_guessed_checkpoints_are_exact_even_where_the_guess_fails(states, troubl
     assert_allclose(together.expected_transitions, pairs.sum(axis=0), rtol=1e-10)
 
 
+@pytest.mark.parametrize("states", [1, 2, 3, 6, 11])
+@pytest.mark.parametrize("kind", ["dense", "ties", "masks", "gaps", "left to right", "dead end"])
+@pytest.mark.parametrize("cut", [True, False])
+def test_best_paths_abreast_match_one_at_a_time(states, kind, cut, monkeypatch):
+    random = np.random.default_rng(states)
+    lengths = [*random.integers(40, size=30), *([100_000, 70_001] if cut else [])]
+    emissions, transitions, start, end = random_scores(kind, states, lengths, random)
+    if kind == "ties":
+        emissions, transitions = emissions.round(), transitions.round()
+    elif kind == "gaps":
+        transitions += 3 * np.eye(states)
+        emissions[np.arange(len(emissions)) % 5000 < 150] = 0
+    elif kind == "dead end":
+        emissions[-100] = -np.inf
+    pin_cuts, pinned = viterbi._pin_cuts, []
+    monkeypatch.setattr(viterbi, "_pin_cuts", lambda sweeper: pinned.append(pin_cuts(sweeper)) or pinned[-1])
+    chain = tp.Chain(emissions, transitions, start, end, lengths)
+    if kind == "dead end":
+        with pytest.raises(tp.InfeasibleError):
+            chain.best()
+        return
+    paths, scores = chain.best()
+    if cut and states < 7 and kind in ("dense", "gaps"):
+        assert pinned == [True]
+    monkeypatch.setattr(viterbi, "_ABREAST_PIECES", math.inf)
+    assert_allclose([scores, chain.score(paths)], [chain.best().score] * 2, rtol=1e-13, atol=1e-9)
+
+
 def test_h1_start_and_end_weights():
     transitions = [[1 / 6, 2 / 6, 2 / 6], [3 / 8, 0, 2 / 8], [1 / 4, 3 / 4, 0]]
     chain = tp.Chain.from_probs(np.full((3, 3), 1 / 3), transitions, [1 / 4, 3 / 4, 0], [1 / 6, 3 / 8, 0])
@@ -230,8 +260,6 @@ def test_a_source_is_never_held_whole():
 
 
 def test_sparse_transitions_are_stored_by_their_non_zeros():
-    from twopass.chain.layout import diagonal_pattern
-
     random = np.random.default_rng(0)
     band, scattered = (np.eye(1000, dtype=bool) | np.eye(1000, k=1, dtype=bool), random.random((1000, 1000)) < 0.003)
     assert len(diagonal_pattern(band, 8, False).slots) <= 1.1 * band.sum()

@@ -36,12 +36,15 @@ SINGLE = {
     ),
     "chain": (cases.chains(), {}),
     "chain cut": (cases.chains(), CUT_EVERYWHERE),
-    "chain source": (cases.chains("source"), CUT_EVERYWHERE),
+    "chain source": (cases.chains("source"), {**CUT_EVERYWHERE, "chain.viterbi._ABREAST_PIECES": 1}),
     "network": (cases.networks(), {}),
     "network grouped": (cases.networks(), GROUPED),
     "network listed": (cases.networks(), LISTED),
 }
-BATCHED = {"padded": (cases.chains("padded"), {}), "packed cut": (cases.chains("packed"), CUT_EVERYWHERE)}
+BATCHED = {
+    "padded": (cases.chains("padded"), {"chain.viterbi._ABREAST_PIECES": 1}),
+    "packed cut": (cases.chains("packed"), CUT_EVERYWHERE),
+}
 
 
 def engine_fixture(engines):

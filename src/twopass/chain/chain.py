@@ -18,7 +18,7 @@ from twopass.chain.schedule import Schedule
 from twopass.chain.shares import shares
 from twopass.chain.sweeper import Sweeper
 from twopass.chain.transitions import Transitions
-from twopass.chain.up import Paths
+from twopass.chain.viterbi import best_paths
 from twopass.core.checks import Floats, Ints, floats, refuse
 from twopass.core.distribution import Distribution, Listing, Scored, Total
 from twopass.core.errors import InputError
@@ -196,11 +196,8 @@ class Chain(Distribution[Ints]):
         return array.reshape(-1, model.states)
 
     def _best(self) -> tuple[Ints, Any]:
-        model = self._model
-        size, dtype = (model.rows * self._transitions.form(ArgMax()).width, np.min_scalar_type(model.states - 1))
-        require_memory(size * dtype.itemsize + 8 * model.rows, "finding the best path", "work on shorter sequences")
-        paths = model.output("a path", (), (), -1)
-        scores = passes.totals(self._sweeper(ArgMax()), Paths(np.empty(size, dtype), paths.reshape(-1)))[0]
+        paths = self._model.output("a path", (), (), -1)
+        scores = best_paths(self._sweeper(ArgMax()), paths.reshape(-1))
         self._require_feasible(scores)
         return paths, self._unbatched(scores)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from twopass.chain.groups import (
     TRUSTED_TOTAL,
+    emissions_address,
     end_message,
     end_slot,
     gain_of,
@@ -63,7 +64,10 @@ def down(
         for way in (1, -1):
             matrix, table = (forward, scratch.forward) if way > 0 else (backward, scratch.backward)
             faint_end = lift_ends(number, layout, inputs, scratch, pieces, start, count, way, table)
-            if not sweep(layout, number, inputs, matrix, scratch, table, count, step, way, faint | faint_end):
+            coming = emissions_address(layout, inputs, pieces, start + count)
+            if way < 0:
+                coming = layout.address(marginals, pieces.row[start] * inputs.states)
+            if not sweep(layout, number, inputs, matrix, scratch, table, count, step, way, faint | faint_end, coming):
                 return start
             for member in range(count):
                 far, beyond = (

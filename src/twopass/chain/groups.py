@@ -51,6 +51,12 @@ def lift_emissions(
 
 
 @helper
+def emissions_address(layout: Layout, inputs: Inputs, pieces: Pieces, piece: int) -> int:
+    row = pieces.row[max(min(piece, len(pieces.row) - 1), 0)]
+    return layout.address(inputs.emissions.logs, (row - inputs.origin) * inputs.states)
+
+
+@helper
 def end_message(pieces: Pieces, piece: int, way: int) -> int:
     """The message that a sweep in this direction starts from."""
     return pieces.left[piece] if way > 0 else pieces.right[piece]

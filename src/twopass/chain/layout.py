@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twopass.core.checks import Array, Ints, frozen
-from twopass.core.lanes import lane_numbers, where
+from twopass.core.lanes import lane_numbers, prefetch, where
 from twopass.core.numbers import Index, Number, Table, Value, Wide
 from twopass.core.static import Static
 
@@ -22,22 +22,24 @@ _WIDE_WINDOW = 2.0**40
 
 @dataclass(frozen=True)
 class Layout(Static):
-    """`narrow`: the message is one pack, and stays in registers. `diagonal`: a term pairs a run of sources
-    with a run of targets, and only runs that hold a non-zero exist. Otherwise a term is one source state.
+    """`narrow` is the number of terms if the message is one pack, which stays in registers, and otherwise 0.
+
+    If `diagonal`, a term pairs a run of sources with a run of targets, and only runs that hold a non-zero
+    exist. Otherwise a term is one source state.
     """
 
-    narrow: bool
+    narrow: int
     diagonal: bool
     per_step: bool
 
     def product(self, number: Number, weighted: Value, matrix: Table) -> Value:
         """A whole narrow step, summed as a tree to shorten its latency."""
         terms = []
-        for source in range(number.lanes):
+        for source in range(self.narrow):
             spread = tuple(part.pick([source] * number.lanes) for part in weighted)
             terms.append(number.witnessed(number.times(spread, number.load(matrix, source * number.lanes)), source))
         while len(terms) > 1:
-            terms = list(map(number.plus, terms[::2], terms[1::2]))
+            terms = [*map(number.plus, terms[::2], terms[1::2]), *terms[len(terms) & -2 :]]
         return terms[0]
 
     def sources(self, number: Number, weighted: Table, row: Index, source: Index) -> Value:
@@ -54,6 +56,15 @@ class Layout(Static):
         inside = (states >= 0) & (states < width)
         values = (plane.load_where(row + source, inside) for plane in table[: number.planes])
         return tuple(where(inside, value, zero) for value, zero in zip(values, number.zero(), strict=True))
+
+    def address(self, array: Table, index: Index) -> Index:
+        return array.address(index)
+
+    def fetch_row(self, address: Index, states: Index) -> Index:
+        """Start loading a row of floats. Returns the address of the next."""
+        for line in range(0, self.narrow, 8):
+            prefetch(address + 8 * line)
+        return address + 8 * states
 
     def in_window(self, number: Number, message: Value, watched: Index) -> Any:
         """Whether every weight is in range. Zero counts as out of range in the first `watched` lanes."""

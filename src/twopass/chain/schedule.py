@@ -58,7 +58,8 @@ class Schedule:
             left, right = frozen(np.full(len(lengths), START)), frozen(np.full(len(lengths), END))
             self.pieces = Pieces(model.first_row, lengths, lengths, model.first_step, left, right)
         else:
-            counts = np.where(lengths > whole, -((1 - lengths) // piece_steps), lengths > 0)
+            # The last piece takes the remainder, and is never less than half a piece.
+            counts = np.where(lengths > whole, (lengths - 1 + piece_steps // 2) // piece_steps, lengths > 0)
             require_memory(
                 (48 * states + 200) * int(counts.sum()), "checkpointing this chain", "work on shorter sequences"
             )

@@ -28,7 +28,7 @@ def sweep(layout: Layout) -> Callable[..., bool]:
     """Fill `table` for the group's `count` pieces, from the message at each one's first row (last, if `way` is -1).
 
     Pieces come longest first, and with per-step transitions, which begin at `step`, one at a time.
-    Returns False if the range was lost.
+    Meanwhile it fetches the rows at the address `coming` into cache. Returns False if the range was lost.
     """
     return _sweep_in_registers if layout.narrow else _sweep_in_memory
 
@@ -44,6 +44,7 @@ def _sweep_in_registers(
     step: int,
     way: int,
     faint: bool,
+    coming: int,
 ) -> bool:
     lanes, starts, watched, done = number.lanes, scratch.starts, inputs.states * faint, 0
     # A step is mostly latency, so the pieces of a group take turns until one is left.
@@ -59,6 +60,7 @@ def _sweep_in_registers(
             )
             number.store(table, at + way * lanes, message)
             fine &= layout.in_window(number, message, watched)
+            coming = layout.fetch_row(coming, inputs.states)
         done += 1
         if not (fine or _rebalance_group(layout, number, inputs.states, scratch, table, count, done, way, faint)):
             return False
@@ -70,7 +72,7 @@ def _sweep_in_registers(
         message = layout.product(
             number, number.times(message, number.load(scratch.emissions, row * lanes)), matrix.table
         )
-        row, done = row + way, done + 1
+        row, done, coming = row + way, done + 1, layout.fetch_row(coming, inputs.states)
         number.store(table, row * lanes, message)
         if not layout.in_window(number, message, inputs.states * faint):
             if not _rebalance(number, inputs.states, scratch, table, row, way, faint):
@@ -90,6 +92,7 @@ def _sweep_in_memory(
     step: int,
     way: int,
     faint: bool,
+    coming: int,
 ) -> bool:
     lanes, width, starts, weighted = number.lanes, scratch.width, scratch.starts, scratch.weighted
     # A diagonal may begin before its row or end after it, so a pack of zeros lies between the rows.

@@ -59,14 +59,16 @@ class Sweeper:
 
         return attempt
 
+    def inputs(self, block: Block) -> Inputs:
+        stop_if_cancelled()
+        first, stop = block.first_row, block.stop_row
+        logs = self.model.block(first, stop).reshape(-1)
+        tangents = logs if self._direction is None else self._direction[first:stop].reshape(-1)
+        return Inputs(self.model.states, first, Scores(logs, tangents), self._transition_scores, self._messages)
+
     def run(self, attempt: Attempt, block: Block) -> None:
         """Do a block, going wide from the piece at which scaled numbers lose their range."""
-        stop_if_cancelled()
-        start, stop, first_row, stop_row = block
-        logs = self.model.block(first_row, stop_row).reshape(-1)
-        tangents = logs if self._direction is None else self._direction[first_row:stop_row].reshape(-1)
-        inputs = Inputs(self.model.states, first_row, Scores(logs, tangents), self._transition_scores, self._messages)
-        number = self.number
+        inputs, start, stop, number = self.inputs(block), block.start, block.stop, self.number
         while start != stop:
             form = self.transitions.form(number)
             start = attempt(

@@ -15,6 +15,8 @@ from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
 from twopass.core.numbers import Number, Scaled
 
+# Each is compiled separately, so nearby numbers of states share one.
+_NARROW_TERMS = (2, 4, 6, 8, 10, 12, 16)
 _DIAGONAL_LANES = 8
 # A diagonal term costs about as much as this many dense ones of its width.
 _DIAGONAL_COST = 3
@@ -61,7 +63,7 @@ class Transitions:
     def form(self, number: Number) -> Form:
         if number not in self._forms:
             lanes = layouts.dense_lanes(self.states, number)
-            narrow = self.states <= min(lanes, 16)
+            narrow = next((terms for terms in _NARROW_TERMS if self.states <= terms <= lanes), 0)
             diagonal = not narrow and self._diagonals is not None
             lanes = _DIAGONAL_LANES if diagonal else lanes
             self._forms[number] = Form(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from twopass.chain.groups import (
     TRUSTED_TOTAL,
+    emissions_address,
     end_message,
     end_slot,
     gain_of,
@@ -65,7 +66,9 @@ def up(
         count = 1 if chained else group_size(layout, scratch, pieces, start, stop)
         faint = lift_emissions(number, layout, inputs, scratch, pieces, start, count) | matrix.faint
         faint |= lift_ends(number, layout, inputs, scratch, pieces, start, count, way, table)
-        if not sweep(layout, number, inputs, matrix, scratch, table, count, pieces.step[start], way, faint):
+        following = start + (way if chained else count)
+        coming = emissions_address(layout, inputs, pieces, following)
+        if not sweep(layout, number, inputs, matrix, scratch, table, count, pieces.step[start], way, faint, coming):
             return start
         if closes:
             lift_ends(number, layout, inputs, scratch, pieces, start, count, -way, scratch.backward)
@@ -88,7 +91,7 @@ def up(
                 gains[1, piece], state = number.tangent(total), number.witness(total)
             _record(record, number, layout, inputs, matrix, scratch, pieces, piece, member, way, gains[0, piece], state)
             gains[0, piece] += gain
-        start += way if chained else count
+        start = following
     return stop
 
 

@@ -179,6 +179,23 @@ def side_by_side(scalars: Sequence[Lanes]) -> Lanes:
     return Lanes(vector)
 
 
+def transposed(rows: Sequence[Lanes]) -> list[Lanes]:
+    """The columns of a square of vectors, by repeated perfect shuffles."""
+    half, result = len(rows) // 2, list(rows)
+    low = [lane + side * len(rows) for lane in range(half) for side in (0, 1)]
+    masks = [ir.VectorType(_INT32, len(rows))([lane + shift for lane in low]) for shift in (0, half)]
+    for _ in range(half.bit_length()):
+        pairs = zip(result[:half], result[half:], strict=True)
+        result = [Lanes(_builder.get().shuffle_vector(a.ir, b.ir, mask)) for a, b in pairs for mask in masks]
+    return result
+
+
+def prefetch(address: Lanes) -> None:
+    """Start bringing that byte into cache. Any address is harmless."""
+    pointer = _builder.get().inttoptr(address.ir, cgutils.voidptr_t)
+    _intrinsic("prefetch", [pointer.type], ir.VoidType(), pointer, _INT32(0), _INT32(2), _INT32(1))
+
+
 def _alike(*values: Any) -> list[Lanes]:
     """Spread scalars and Python numbers to the width of the widest value."""
     known = [value for value in values if isinstance(value, Lanes)]
@@ -212,7 +229,7 @@ class Memory:
     def _address(self, index: Lanes | int, width: int) -> Any:
         assert width == 1 or self._step == 1, "vectors need adjacent elements"
         builder = _builder.get()
-        address = builder.gep(self._data, [(constant(index) * self._step).ir], inbounds=True)
+        address = builder.gep(self._data, [(constant(index) * self._step).ir])
         return builder.bitcast(address, _shaped(self._element, width).as_pointer())
 
     def load(self, index: Lanes | int, width: int = 1, count: Lanes | None = None, fill: Lanes | None = None) -> Lanes:
@@ -232,6 +249,9 @@ class Memory:
         return self._widened(
             _intrinsic("masked.load", [filler.type, address.type], filler.type, address, mask.ir, filler)
         )
+
+    def address(self, index: Lanes) -> Lanes:
+        return Lanes(_builder.get().ptrtoint(self._address(index, 1), INTEGER))
 
     def _widened(self, loaded: Any) -> Lanes:
         return Lanes(loaded).converted(INTEGER if isinstance(self._element, ir.IntType) else FLOAT, self._signed)
