@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from twopass.chain import passes, traceback
+from twopass.chain.arguments import build_model
 from twopass.chain.emissions import EmissionSource
 from twopass.chain.forgetting import guessing_schedule
 from twopass.chain.listing import PathListing
-from twopass.chain.model import Model, build_model
+from twopass.chain.model import Model
 from twopass.chain.schedule import Schedule
 from twopass.chain.shares import shares
 from twopass.chain.sweeper import Sweeper

@@ -70,10 +70,8 @@ def down(
             if not sweep(layout, number, inputs, matrix, scratch, table, count, step, way, faint | faint_end, coming):
                 return start
             for member in range(count):
-                far, beyond = (
-                    scratch.starts[member + (way > 0)] - (way > 0),
-                    end_message(pieces, start + member, -way),
-                )
+                far = scratch.starts[member + (way > 0)] - (way > 0)
+                beyond = end_message(pieces, start + member, -way)
                 if beyond >= FIRST_CUT:
                     gain = save_message(number, inputs.states, scratch, table, far, exits, beyond - way)
                 else:
@@ -129,9 +127,8 @@ def _combine(
                 message = number.load(scratch.forward, at + state)
                 arriving = number.scale(number.times(share, number.inverse(message)), scratch.factors[first + row])
                 number.store(scratch.backward, at + state, arriving)
-                number.store(
-                    scratch.forward, at + state, number.times(message, number.load(scratch.emissions, at + state))
-                )
+                leaving = number.times(message, number.load(scratch.emissions, at + state))
+                number.store(scratch.forward, at + state, leaving)
     return number.to_log(total)
 
 

@@ -61,9 +61,8 @@ def _memory(model: Model, transitions: Transitions, rows: list[int], steps: int)
         model, emissions=emissions, start=uniform, end=uniform, lengths=lengths, first_row=firsts, first_step=firsts
     )
     tables = np.empty_like(windows)
-    passes.table(
-        Sweeper(trial, transitions, Schedule(trial, transitions.nanoseconds_per_row), Scaled()), tables, 1, False
-    )
+    schedule = Schedule(trial, transitions.nanoseconds_per_row)
+    passes.table(Sweeper(trial, transitions, schedule, Scaled()), tables, 1, False)
     with np.errstate(invalid="ignore"):
         gaps = np.moveaxis(tables[:, 0] - tables[:, 1], -1, 0).copy()
         # These logs are large, so they show agreement to only half the digits; the rest take as long again.
@@ -109,9 +108,7 @@ def repair_messages(sweeper: Sweeper, exits: Floats) -> Array:
             stale[np.arange(piece, reached + way * (not met), way)] = True
 
     if wrong.any():
-        sweeper.map(
-            repair, [run for first, stop in sweeper.schedule.long for run in ((first, stop - 1), (stop - 1, first))]
-        )
+        sweeper.map(repair, sweeper.schedule.both_ways)
     return stale
 
 

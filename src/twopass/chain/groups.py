@@ -33,18 +33,8 @@ def lift_emissions(
     faint, target = False, 0
     for member in range(count):
         first, rows = pieces.row[start + member] - inputs.origin, pieces.rows[start + member]
-        faint |= lift_rows(
-            number,
-            layout,
-            inputs.emissions,
-            inputs.states,
-            first,
-            rows,
-            scratch.emissions,
-            target,
-            scratch.shifts,
-            target,
-        )
+        table, shifts = scratch.emissions, scratch.shifts
+        faint |= lift_rows(number, layout, inputs.emissions, inputs.states, first, rows, table, target, shifts, target)
         scratch.starts[member], scratch.starts[member + 1] = target, target + rows
         target += rows
     return faint

@@ -65,9 +65,9 @@ class Schedule:
             )
             self._cut(model, counts, piece_steps)
             longest = int(self.pieces.rows.max(initial=0))
-        group_rows = max(
-            GROUP // 2 * longest, min(GROUP * longest, _CACHED_ENTRIES // states if states <= 16 else total)
-        )
+        # Narrow steps are quick enough to wait for memory, so their groups should stay in cache.
+        useful_rows = _CACHED_ENTRIES // states if states <= 16 else total
+        group_rows = max(GROUP // 2 * longest, min(GROUP * longest, useful_rows))
         self.scratch_rows = max(longest, min(group_rows, 2 * total, _GROUP_ENTRIES // states))
         self.is_small = total * row_cost < _THREAD_WORTH
         block_cost = min(max(total * row_cost / 8, _THREAD_WORTH), _BLOCK_COST)
@@ -81,14 +81,8 @@ class Schedule:
         rows = np.where(continues, piece_steps + 1, model.lengths[sequence] - offset)
         next_cut = FIRST_CUT + 2 * (np.cumsum(continues) - continues)
         left, right = np.where(index == 0, START, next_cut - 2), np.where(continues, next_cut + 1, END)
-        columns = (
-            model.first_row[sequence] + offset,
-            rows,
-            rows - continues,
-            model.first_step[sequence] + offset,
-            left,
-            right,
-        )
+        row, step = model.first_row[sequence] + offset, model.first_step[sequence] + offset
+        columns = row, rows, rows - continues, step, left, right
         self.pieces = Pieces(*map(frozen, columns))
         self.message_rows = FIRST_CUT + 2 * int(np.count_nonzero(continues))
         cut = np.flatnonzero(counts > 1)
@@ -123,6 +117,11 @@ class Schedule:
         # Pieces step together only when they come longest first.
         order = np.lexsort((-pieces.rows, np.repeat(edges[:-1], np.diff(edges))))
         return Batch(select(pieces, order), blocks, order)
+
+    @property
+    def both_ways(self) -> list[tuple[int, int]]:
+        """For each cut sequence, its (first, last) piece and its (last, first)."""
+        return [run for first, stop in self.long for run in ((first, stop - 1), (stop - 1, first))]
 
     @lazy
     def everything(self) -> Batch:

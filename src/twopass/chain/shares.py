@@ -45,7 +45,7 @@ def shares(sweeper: Sweeper, marginals: Floats | None, pairs: Floats | None, eac
     if schedule.warm_up:
         forgetting.guess_messages(sweeper)
     elif schedule.long:
-        sweeper.in_turn([run for first, stop in schedule.long for run in ((first, stop - 1), (stop - 1, first))])
+        sweeper.in_turn(schedule.both_ways)
     results = sweeper.map(run, tasks)
     if schedule.warm_up:
         stale = forgetting.repair_messages(sweeper, exits[0])[batch.order]

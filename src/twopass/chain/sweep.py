@@ -55,9 +55,8 @@ def _sweep_in_registers(
         fine, ends, offset = True, starts[way < 0 :], (done if way > 0 else -1 - done) * lanes
         for member in range(count):
             at = ends[member] * lanes + offset
-            message = layout.product(
-                number, number.times(number.load(table, at), number.load(scratch.emissions, at)), matrix.table
-            )
+            weighted = number.times(number.load(table, at), number.load(scratch.emissions, at))
+            message = layout.product(number, weighted, matrix.table)
             number.store(table, at + way * lanes, message)
             fine &= layout.in_window(number, message, watched)
             coming = layout.fetch_row(coming, inputs.states)
@@ -69,9 +68,8 @@ def _sweep_in_registers(
     while done < starts[1] - 1:
         if layout.per_step:
             faint |= lift_step(layout, number, inputs, matrix, scratch, step, row, way)
-        message = layout.product(
-            number, number.times(message, number.load(scratch.emissions, row * lanes)), matrix.table
-        )
+        weighted = number.times(message, number.load(scratch.emissions, row * lanes))
+        message = layout.product(number, weighted, matrix.table)
         row, done, coming = row + way, done + 1, layout.fetch_row(coming, inputs.states)
         number.store(table, row * lanes, message)
         if not layout.in_window(number, message, inputs.states * faint):

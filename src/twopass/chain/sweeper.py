@@ -71,9 +71,8 @@ class Sweeper:
         inputs, start, stop, number = self.inputs(block), block.start, block.stop, self.number
         while start != stop:
             form = self.transitions.form(number)
-            start = attempt(
-                form, inputs, scratch_for(number.planes, form.width, self.schedule.scratch_rows), start, stop
-            )
+            scratch = scratch_for(number.planes, form.width, self.schedule.scratch_rows)
+            start = attempt(form, inputs, scratch, start, stop)
             number = Wide(dual=number.dual)
 
     def in_turn(self, runs: Sequence[tuple[int, int]], paths: Paths | None = None) -> Floats:

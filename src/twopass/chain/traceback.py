@@ -93,17 +93,13 @@ def _sample(
                 if stamps[slot] != row * states + previous:
                     stamps[slot] = row * states + previous
                     weights = transitions if position else start
-                    offset = (
-                        (per_step * (first_step[sequence] + position - 1) * states + previous) * states
-                        if position
-                        else 0
-                    )
+                    step = per_step * (first_step[sequence] + position - 1)
+                    offset = (step * states + previous) * states if position else 0
                     top = -math.inf
                     for state in range(0, states, lanes):
                         count = states - state
-                        logs = number.read(weights, offset + state, count, -math.inf) + number.read(
-                            ahead, row * states + state, count
-                        )
+                        arriving = number.read(weights, offset + state, count, -math.inf)
+                        logs = arriving + number.read(ahead, row * states + state, count)
                         number.write(cumulative, sums + state, logs, count)
                         top = max(top, number.largest_of(logs))
                     for state in range(0, states, lanes):

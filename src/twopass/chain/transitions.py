@@ -53,11 +53,9 @@ class Transitions:
     @lazy
     def nanoseconds_per_row(self) -> float:
         """A rough cost of one scaled step. It sizes the blocks of work, and must not depend on the machine."""
-        weights = (
-            _DIAGONAL_COST * len(self._diagonals[1].slots)
-            if self.form(Scaled()).layout.diagonal and self._diagonals
-            else self.states**2
-        )
+        weights = self.states**2
+        if self.form(Scaled()).layout.diagonal and self._diagonals:
+            weights = _DIAGONAL_COST * len(self._diagonals[1].slots)
         return 3 + 0.5 * self.states + weights * (1.5 if self._per_step else 0.025)
 
     def form(self, number: Number) -> Form:
@@ -95,6 +93,5 @@ class Transitions:
         table = aligned_table(number.planes, len(pattern.slots))
         if layout.per_step:
             return Matrix(pattern, table, 0.0, False)
-        return self._matrices.setdefault(
-            key, Matrix(pattern, table, *lift_shared_matrix(number, pattern, scores, table))
-        )
+        shift, faint = lift_shared_matrix(number, pattern, scores, table)
+        return self._matrices.setdefault(key, Matrix(pattern, table, shift, faint))

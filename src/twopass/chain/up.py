@@ -79,9 +79,8 @@ def up(
             gain = gain_of(number, matrix, scratch, member, way)
             state = -1
             if not closes:
-                gain += save_message(
-                    number, inputs.states, scratch, table, far, inputs.messages, end_message(pieces, piece, -way) - way
-                )
+                target = end_message(pieces, piece, -way) - way
+                gain += save_message(number, inputs.states, scratch, table, far, inputs.messages, target)
             else:
                 total = _close(number, inputs, scratch, far)
                 if number.guarded and total[0] < TRUSTED_TOTAL:
@@ -180,10 +179,8 @@ def _record_logs(
                 logs = number.to_log(number.load(scratch.forward, (first + row) * scratch.width + at)) + scale
             else:
                 # The lifted copy of the first message may have lost its faint entries.
-                logs = (
-                    number.read(inputs.messages.logs, end_message(pieces, piece, way) * states + at, states - at)
-                    + offset
-                )
+                entry = end_message(pieces, piece, way) * states
+                logs = number.read(inputs.messages.logs, entry + at, states - at) + offset
             if record.inclusive:
                 logs = logs + number.read(inputs.emissions.logs, (target - inputs.origin) * states + at, states - at)
             number.write(record.table, target * states + at, logs, states - at)

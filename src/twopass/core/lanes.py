@@ -241,11 +241,8 @@ class Memory:
     def load_where(self, index: Lanes | int, mask: Lanes, fill: Lanes | None = None) -> Lanes:
         """The elements from `index` on, touching only those where `mask` holds."""
         address = self._address(index, mask.width)
-        filler = (
-            (fill.converted(self._element) if isinstance(fill, Lanes) else Lanes(self._element(None)))
-            .spread(mask.width)
-            .ir
-        )
+        scalar = Lanes(self._element(None)) if fill is None else fill.converted(self._element)
+        filler = scalar.spread(mask.width).ir
         return self._widened(
             _intrinsic("masked.load", [filler.type, address.type], filler.type, address, mask.ir, filler)
         )

@@ -83,7 +83,6 @@ def write_posteriors(path: FilePath, results: Sequence[Decoded], states: list[st
 def _csv_text(cells: list[str]) -> str:
     """Names as CSV. An apostrophe keeps a spreadsheet from running one as a formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="").writerow(
-        "'" + cell if cell.lstrip().startswith(tuple("=+-@")) else cell for cell in cells
-    )
+    safe = ["'" + cell if cell.lstrip().startswith(tuple("=+-@")) else cell for cell in cells]
+    csv.writer(text, lineterminator="").writerow(safe)
     return text.getvalue()

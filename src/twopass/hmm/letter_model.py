@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -57,9 +58,7 @@ class LetterModel:
             if key not in fields:
                 raise InputError(f"the model has no {key!r}")
         letters, count = fields["alphabet"], floats("start", fields["start"]).size
-        if not _distinct_names(letters, str | list) or not all(
-            len(letter) == 1 and "!" <= letter <= "~" for letter in letters
-        ):
+        if not (_distinct_names(letters, str | list) and all(re.fullmatch("[!-~]", letter) for letter in letters)):
             raise InputError(f'alphabet must be distinct ASCII letters, such as "ACGT", not {letters!r}')
         states = fields.get("states", [str(state) for state in range(count)])
         if not _distinct_names(states, list) or len(states) != count:

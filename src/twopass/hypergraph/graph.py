@@ -227,9 +227,8 @@ class Hypergraph(Distribution[Derivation]):
         topology = self._topology
         symbols = topology.edges.symbols[topology.edge_position]
         number = Wide(dual=True)
-        return Inside(
-            number, topology, topology.untied, lifted(number, self._weights.logs[symbols], direction)
-        ).counts()
+        weights = lifted(number, self._weights.logs[symbols], direction)
+        return Inside(number, topology, topology.untied, weights).counts()
 
     def _checked_direction(self, direction: ArrayLike) -> Floats:
         return check_finite("direction", floats("direction", direction, self._topology.edge_order.shape))

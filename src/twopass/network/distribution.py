@@ -54,9 +54,8 @@ class NetworkDistribution(Distribution[dict[Any, Any]]):
     def score(self, value: Mapping[Any, Any] | Samples) -> Any:
         """The log weight of a complete assignment, or an array of those of `Samples`."""
         if isinstance(value, Samples):
-            if [(v.name, v.domain) for v in value._model.variables] != [
-                (v.name, v.domain) for v in self._model.variables
-            ]:
+            theirs, ours = ([(v.name, v.domain) for v in model.variables] for model in (value._model, self._model))
+            if theirs != ours:
                 raise InputError("these samples come from a network with other variables")
             return self._scores(value._positions)
         return self._scores(np.array(self._model.complete_positions(value), np.int64)[:, None]).item()
@@ -117,10 +116,8 @@ class NetworkDistribution(Distribution[dict[Any, Any]]):
         if not isinstance(direction, Mapping):
             raise InputError(f"direction must map variables to vectors, not be a {type(direction).__name__}")
         leaves = self._plan.leaves
-        offsets, tangents = (
-            dict(zip(leaves.free, leaves.offsets.tolist(), strict=False)),
-            np.zeros(leaves.offsets[-1]),
-        )
+        offsets = dict(zip(leaves.free, leaves.offsets.tolist(), strict=False))
+        tangents = np.zeros(leaves.offsets[-1])
         for key, given in direction.items():
             variable = find(self._model.by_name, key)
             name = f"direction[{variable.name!r}]"

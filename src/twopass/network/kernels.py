@@ -46,18 +46,8 @@ def _step(program: Program, index: int) -> _Step:
     inputs, repeats, modes = program.first_input[index + 1] - first, shapes[index, 2], shapes[index, 4]
     table = len(program.offsets) - 1 - len(shapes) + index
     outer = modes + inputs
-    return _Step(
-        shapes[index, 0],
-        shapes[index, 1],
-        repeats,
-        shapes[index, 3],
-        modes,
-        outer,
-        outer + inputs * repeats,
-        first,
-        inputs,
-        table,
-    )
+    slots, rows, stride, inner = shapes[index, 0], shapes[index, 1], shapes[index, 3], outer + inputs * repeats
+    return _Step(slots, rows, repeats, stride, modes, outer, inner, first, inputs, table)
 
 
 @helper
@@ -69,11 +59,8 @@ def _at(array: Array, index: int) -> int:
 def _locate(program: Program, step: _Step, which: int, repeat: int, slot: int, row: int) -> tuple[int, int, int]:
     """An input's table, its outer offset, and where its inner offsets from `row` on are in `indices`."""
     outer = _at(program.indices, step.outer + which * step.repeats + repeat)
-    return (
-        _at(program.inputs, step.first_input + which),
-        outer,
-        step.inner + (which * step.slots + slot) * step.stride + row,
-    )
+    inner = step.inner + (which * step.slots + slot) * step.stride + row
+    return _at(program.inputs, step.first_input + which), outer, inner
 
 
 @helper
@@ -219,9 +206,8 @@ def sample(
                 stamps[cached], total = entry, 0.0
                 inverse = number.inverse(number.load(tables.values, program.offsets[step.table] + entry))
                 for slot in range(step.slots):
-                    total += number.result(
-                        number.times(_product(number, program, tables, step, repeat, slot, row), inverse)
-                    )
+                    product = _product(number, program, tables, step, repeat, slot, row)
+                    total += number.result(number.times(product, inverse))
                     cumulative[sums + slot] = total
             slot = draw(step_key, first + member, cumulative, sums, sums + step.slots) - sums
             chosen[0, unsigned(member)], chosen[1, unsigned(member)] = repeat, slot * step.stride + row
@@ -230,6 +216,5 @@ def sample(
             if wanted[table] >= 0:
                 out, outer = entries[wanted[table]], step.outer + which * step.repeats
                 for member in range(unsigned(count)):
-                    out[member] = _at(program.indices, outer + chosen[0, member]) + _at(
-                        program.indices, inner + chosen[1, member]
-                    )
+                    base = _at(program.indices, outer + chosen[0, member])
+                    out[member] = base + _at(program.indices, inner + chosen[1, member])

@@ -39,9 +39,8 @@ class Leaves:
         self.offsets = np.fromiter(itertools.accumulate(lengths, initial=0), np.int64)
         counts = np.fromiter(map(len, tables), np.int64)
         self._values = np.concatenate(tables)
-        self._targets = np.repeat(self.offsets[owners] - counts.cumsum() + counts, counts) + np.arange(
-            len(self._values)
-        )
+        shifts = np.repeat(self.offsets[owners] - counts.cumsum() + counts, counts)
+        self._targets = shifts + np.arange(len(shifts))
         self._features = np.repeat(features, counts) % (len(model.features) + 1)
         self._feature_count = len(model.features)
 

@@ -46,14 +46,11 @@ def assemble(leaf_offsets: Ints, steps: list[tuple[Tile, list[int]]]) -> Program
 def short_calls(program: Program) -> list[tuple[int, int, int, int]]:
     """The program cut into (first step, stop, first repeat, stop), so that Ctrl-C is never kept waiting."""
     work = program.shapes[:, :3].prod(axis=1) * np.diff(program.first_input)
-    large, filled = (
-        np.flatnonzero(work > _ENTRIES_PER_CALL),
-        np.flatnonzero(np.diff(work.cumsum() // _ENTRIES_PER_CALL)),
-    )
+    large = np.flatnonzero(work > _ENTRIES_PER_CALL)
+    filled = np.flatnonzero(np.diff(work.cumsum() // _ENTRIES_PER_CALL))
     calls = []
-    for start, stop in itertools.pairwise(
-        sorted({0, len(work), *large.tolist(), *(large + 1).tolist(), *filled.tolist()})
-    ):
+    edges = sorted({0, len(work), *large.tolist(), *(large + 1).tolist(), *filled.tolist()})
+    for start, stop in itertools.pairwise(edges):
         repeats = int(program.shapes[start:stop, 2].max())
         size = max(1, repeats * _ENTRIES_PER_CALL // int(work[start])) if stop == start + 1 else repeats
         calls += [(start, stop, first, first + size) for first in range(0, repeats, size)]

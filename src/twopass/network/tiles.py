@@ -77,9 +77,8 @@ def dense_tile(shape: tuple[int, ...], inputs: Sequence[tuple[int, ...]]) -> Til
     def offsets(axes: Sequence[int]) -> Ints:
         table = np.zeros((len(inputs), 1), np.int64)
         for axis in reversed(axes):
-            table = (matrix[:, axis, None, None] * np.arange(shape[axis])[:, None] + table[:, None]).reshape(
-                len(inputs), -1
-            )
+            moves = matrix[:, axis, None] * np.arange(shape[axis])
+            table = (moves[:, :, None] + table[:, None]).reshape(len(inputs), -1)
         return table
 
     inner = offsets([0, *range(split, len(shape))]).reshape(len(inputs), shape[0], -1)

@@ -64,10 +64,8 @@ def _contract_strip(
     size = stop - start
     room = len(strides) * size + strides[0] + 1
     memory = borrowed("strip", 3 * room)
-    weight, (first, second, ids, _) = (
-        memory[:room].view(weights.dtype),
-        memory[room:].view(np.uint32).reshape(4, room),
-    )
+    weight = memory[:room].view(weights.dtype)
+    (first, second, ids, _) = memory[room:].view(np.uint32).reshape(4, room)
     hook, label = np.empty((2, size + 1), np.uint32)
     count, nodes, back = _first_round(
         weights, chosen, strides, origins, start, hook, label, EdgeList(first, second, weight, ids)
@@ -167,8 +165,7 @@ def _lengths(
         ahead, behind = weights[origins[axis] + start :], weights[origins[axis] + start - stride :]
         for pixel in range(stop - start):
             step, on, back = (parent[pixel] - start - pixel, np.float64(ahead[pixel]), np.float64(behind[pixel]))
-            lengths[pixel] += (on if step == stride else 0.0) + (
-                back if (step == -stride) & (parent[pixel] >= 0) else 0.0
-            )
+            lengths[pixel] += on if step == stride else 0.0
+            lengths[pixel] += back if (step == -stride) & (parent[pixel] >= 0) else 0.0
     for pixel in range(stop - start):
         lengths[pixel] = (math.sqrt(lengths[pixel]) if root else lengths[pixel]) * unit

@@ -72,9 +72,8 @@ def down(number: Channels, order: Array, parent: Array, affinities: Floats, tabl
 def store(number: Channels, table: Floats, normalise: bool, group: Group, out: Array, start: int, stop: int) -> None:
     for node in range(start, stop):
         value = number.at(table, node)
-        number.write(
-            out[unsigned(node)], group[0], number.per_weight(value[0], value) if normalise else value[0], group[1]
-        )
+        channels = number.per_weight(value[0], value) if normalise else value[0]
+        number.write(out[unsigned(node)], group[0], channels, group[1])
 
 
 @kernel

@@ -30,10 +30,8 @@ def filtered(forest: Forest, affinities: Floats, x: Array, dtype: type) -> Array
     """K x / K 1, for `x` [nodes, channels]."""
     number, groups, (table,), out = _prepare(x, dtype, tables=1)
     for group in groups:
-        fill, finish = (
-            partial(kernels.load, number, x, group, table),
-            partial(kernels.store, number, table, True, group, out),
-        )
+        fill = partial(kernels.load, number, x, group, table)
+        finish = partial(kernels.store, number, table, True, group, out)
         _sweep(number, forest, affinities, table, None, fill, [finish])
     return out
 
@@ -63,12 +61,8 @@ def _prepare(x: Array, dtype: type, tables: int) -> tuple[Channels, list[tuple[i
         "filter fewer channels at a time, or a smaller image",
     )
     groups = [(start, stop - start) for start, stop in spans(channels, lanes - 1)]
-    return (
-        Channels(lanes),
-        groups,
-        tuple(borrowed("tree", tables * nodes * lanes).reshape(tables, -1)),
-        np.empty(x.shape, dtype),
-    )
+    memory = borrowed("tree", tables * nodes * lanes)
+    return Channels(lanes), groups, tuple(memory.reshape(tables, -1)), np.empty(x.shape, dtype)
 
 
 def _sweep(

@@ -73,11 +73,8 @@ class SpanningTree:
         axis = None if given.ndim <= 2 else channel_axis
         image = _channels_last("guide", given, axis)
         shape = image.shape[:-1]
-        _check_size(
-            math.prod(shape),
-            len(shape) * math.prod(shape),
-            16 + 24 * len(shape) + 8 * image.shape[-1] * (image.dtype not in _KERNEL_TYPES),
-        )
+        nodes, copied = math.prod(shape), 0 if image.dtype in _KERNEL_TYPES else 8 * image.shape[-1]
+        _check_size(nodes, len(shape) * nodes, 16 + 24 * len(shape) + copied)
         if mask is not None:
             mask = real_array("mask", mask)
             if mask.shape != shape:
@@ -103,10 +100,8 @@ class SpanningTree:
         ends = ends.reshape(-1, 2)
         if nodes is None and not len(ends):
             raise InputError("there are no edges, so give the number of nodes")
-        nodes, lengths = (
-            nodes or int(ends.max()) + 1,
-            check_finite("lengths", floats("lengths", lengths, (len(ends),))),
-        )
+        nodes = nodes or int(ends.max()) + 1
+        lengths = check_finite("lengths", floats("lengths", lengths, (len(ends),)))
         refuse("lengths", lengths, lengths < 0, "it must not be negative")
         _check_size(nodes, len(ends), 48 + 48 * len(ends) / nodes)
         return cls(graph_forest(ends, lengths, nodes), (nodes,))
@@ -139,9 +134,8 @@ class SpanningTree:
         is shaped as `x` and never rescaled: float32 for types that fit it, and otherwise float64.
         """
         given, table = self._features("x", x)
-        return self._shaped_as(
-            given, sweeps.filtered(self._forest, self._edge_affinities(sigma, affinities), table, _result_type(given))
-        )
+        weights = self._edge_affinities(sigma, affinities)
+        return self._shaped_as(given, sweeps.filtered(self._forest, weights, table, _result_type(given)))
 
     def gradients(
         self, x: ArrayLike, upstream: ArrayLike, sigma: float | None = None, *, affinities: ArrayLike | None = None
