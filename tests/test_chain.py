@@ -354,6 +354,7 @@ def test_too_large_is_refused_before_allocating():
         chain.forward,
         chain.pair_marginals,
         lambda: small.sample(10**12),
+        lambda: tp.Chain(np.broadcast_to(0.0, (10**13, 2)), E),
     ):
         with pytest.raises(tp.TooLargeError, match="GB"):
             query()

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from twopass.core.errors import InputError
+from twopass.core.memory import require_memory
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -40,9 +41,16 @@ def real_array(name: str, values: ArrayLike) -> Array:
     return array
 
 
+def _converted(name: str, array: Array, dtype: DTypeLike) -> Array:
+    if array.dtype != dtype or not array.flags.c_contiguous:
+        size = array.size * np.dtype(dtype).itemsize
+        require_memory(size, f"a contiguous {np.dtype(dtype)} copy of {name}", "work on a part at a time")
+    return frozen(array.astype(dtype, order="C", copy=False))
+
+
 def floats(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Floats:
     """`values` as a frozen float64 array, of the given shape if there is one."""
-    array = frozen(real_array(name, values).astype(np.float64, copy=False))
+    array = _converted(name, real_array(name, values), np.float64)
     if shape is not None and array.shape != shape:
         raise InputError(f"{name} must have shape {shape}, not {array.shape}")
     return array
@@ -57,7 +65,7 @@ def integers(name: str, values: ArrayLike, low: int, high: int | None = None, wi
     if array.size and (array.min() < low or array.max() > top):
         allowed = f"at least {low}" if high is None else f"from {low} to {top}"
         refuse(name, array, (array < low) | (array > top), f"it must be {allowed}")
-    return frozen(array.astype(np.int64, copy=False) if widen or not array.size else array)
+    return _converted(name, array, np.int64 if widen or not array.size else array.dtype)
 
 
 def refuse(name: str, array: Array, bad: Array, reason: str) -> None:

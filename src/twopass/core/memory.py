@@ -7,8 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from twopass.core.checks import Floats
 from twopass.core.errors import InputError, TooLargeError
 
 # In floats.
@@ -20,14 +20,14 @@ _ALWAYS_FITS = 2**24
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def aligned_empty(size: int) -> Floats:
+def aligned_empty(size: int) -> NDArray[np.float64]:
     """Uninitialised floats that begin on a cache line, since a vector across two lines loads slowly."""
     buffer = np.empty(size + CACHE_LINE)
     skip = -buffer.ctypes.data // 8 % CACHE_LINE
     return buffer[skip : skip + size]
 
 
-def borrowed(purpose: str, size: int) -> Floats:
+def borrowed(purpose: str, size: int) -> NDArray[np.float64]:
     """`aligned_empty`, from memory that this thread keeps: fresh pages can cost more than the work done in them.
 
     The result is only good until this thread borrows for the same `purpose` again.
