@@ -226,6 +226,27 @@ def test_the_lowest_float_works_as_a_mask():
         assert_allclose(getattr(masked, query)(), getattr(forbidden, query)(), atol=1e-12)
 
 
+@pytest.mark.parametrize("offset", [-5e18, -1e30, 1e17, np.finfo(float).min])
+@pytest.mark.parametrize("kind", ["dense", "left to right"])
+def test_an_outlier_does_not_blur_the_other_steps(kind, offset):
+    emissions, *rest = random_scores(kind, 3, [900], np.random.default_rng(0))
+    emissions[400] = 0
+    plain, shifted = tp.Chain(emissions, *rest), tp.Chain(emissions + offset * (np.arange(900) == 400)[:, None], *rest)
+    assert shifted.log_partition() == pytest.approx(offset)
+    for query in ("marginals", "pair_marginals", "expected_transitions", "entropy"):
+        assert_allclose(getattr(shifted, query)(), getattr(plain, query)(), atol=1e-9)
+    assert_array_equal(shifted.sample(5, seed=0), plain.sample(5, seed=0))
+    assert_array_equal(*([item.value for item in chain.top_k(3)] for chain in (shifted, plain)))
+
+
+def test_scores_without_digits_left_are_refused():
+    chain = tp.Chain([[0, 0, 0], [0, -1e30, -1e30]], np.log([[1e-9, 1, 1]] * 3) - [np.inf, 0, 0])
+    assert chain.log_partition() == pytest.approx(-1e30)
+    for query in (chain.marginals, chain.best, chain.entropy, lambda: chain.sample(1), lambda: chain.log_prob([0, 1])):
+        with pytest.raises(tp.InputError, match="cannot tell them apart"):
+            query()
+
+
 def test_padded_batches_have_the_documented_shapes():
     emissions = np.random.default_rng(0).normal(size=(3, 4, 2))
     chain = tp.Chain(emissions, np.log(E), lengths=[4, 2, 0])

@@ -169,6 +169,9 @@ def test_filter_keeps_depth_transparency_and_orientation(command, tmp_path):
         [[15, 255], [15, 9], [200, 0]]
     ]
     assert filtered(Image.new("RGB", (1, 1), (1, 2, 3)).quantize()) == [[[1, 2, 3]]]
+    (tmp_path / "deep.pgm").write_bytes(b"P5 1 1 65535 \x10\x01")
+    command("filter", "deep.pgm")
+    assert np.asarray(Image.open(tmp_path / "deep.filtered.png")).tolist() == [[0x1001]]
     turned = Image.Exif()
     turned[0x0112] = 6
     assert filtered(Image.new("L", (2, 1), 5), exif=turned) == [[5], [5]]
@@ -181,9 +184,11 @@ def test_filter_refuses_what_it_would_damage(command, tmp_path):
     tifffile.imwrite(tmp_path / "pages.tif", np.zeros((2, 5, 5), np.uint8))
     Image.new("L", (2, 2)).save(tmp_path / "small.png")
     Image.new("L", (3, 2)).save(tmp_path / "other.png")
+    (tmp_path / "deep.ppm").write_bytes(b"P6 1 1 65535 " + bytes(range(1, 7)))
     (tmp_path / "text.png").write_text("not a picture")
     for arguments, message in [
         (["deep.tif"], "only 8-bit"),
+        (["deep.ppm"], "only 8-bit"),
         (["pages.tif"], "several frames"),
         (["text.png"], "cannot read text.png"),
         (["small.png", "--guide", "other.png"], "the guide is 3 x 2"),

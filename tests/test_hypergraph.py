@@ -180,6 +180,19 @@ def test_exponential_results_are_refused():
             query()
 
 
+def test_overflow_through_sharing_is_refused():
+    edges = [(0, "a", ()), (0, "b", ()), *((n + 1, "s", (n, n)) for n in range(1100))]
+    graph = tp.Hypergraph(edges, 1100)
+    for query in (graph.count, graph.log_partition, graph.reweighted({"b": 0}).expected_counts):
+        with pytest.raises(tp.TooLargeError, match="above 1e300"):
+            query()
+
+
+def test_em_normalises_a_group_whose_count_underflows():
+    graph = tp.Hypergraph([("S", "a", ()), ("S", "b", ())], "S", log_weights={"a": 1000, "b": 5})
+    assert tp.fit_em([graph], [["a"], ["b"]]).history == pytest.approx([1000, math.log(2), math.log(2)])
+
+
 def test_em_finds_relative_frequencies():
     fit = tp.fit_em([forest(n) for n in (1, 2, 5, 120)], groups=[["SS", "a"]])
     assert fit.converged

@@ -68,6 +68,17 @@ def test_feature_moments_match_brute_force(case):
     assert_allclose(distribution.feature_covariance() / scale**2, centred * shares @ centred.T / scale**2, atol=1e-9)
 
 
+def test_a_huge_constant_costs_no_digits():
+    net = tp.Network()
+    a, b, c = net.variables("x", 3, 2)
+    for scope, table in (([a], [0, 1]), ([b, c], np.full((2, 2), -1e30)), ([c], [-1000, 0])):
+        net.factor(scope, table, log=True)
+    distribution, shares = net.distribution(), np.array([1, math.e]) / (1 + math.e)
+    assert_allclose(distribution.marginals()[a], shares, atol=1e-12)
+    assert distribution.entropy() == pytest.approx(math.log(2) - shares @ np.log(shares), abs=1e-9)
+    assert distribution.best() == ({"x0": 1, "x1": 0, "x2": 1}, -1e30)
+
+
 def test_many_unlikely_observations_do_not_underflow():
     net = tp.Network()
     root = net.variable("R", 2)

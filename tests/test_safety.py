@@ -101,6 +101,9 @@ def test_objects_can_be_sent_to_another_process():
     objects = make_objects(**inputs)
     expected = answers(objects, inputs)
     assert_array_equal(answers(pickle.loads(pickle.dumps(objects)), inputs), expected)
+    table = inputs["transitions"]
+    sequence = tp.Chain(tp.EmissionSource.lookup(table, [0, 2, 1]), table, lengths=[1, 2])[1]
+    assert_array_equal(pickle.loads(pickle.dumps(sequence)).marginals(), tp.Chain(table.T[[2, 1]], table).marginals())
 
 
 LONG_JOBS = {

@@ -150,6 +150,7 @@ def test_t2_units_do_not_matter():
     guide, x = random.random((2, 60, 50, 3))
     for factor in (0.01, 1e-200, 1e200):
         assert_allclose(tp.tree_filter(x, guide * factor, 0.3 * factor), tp.tree_filter(x, guide, 0.3), rtol=1e-9)
+    assert tp.SpanningTree.from_image([[0, 1, 3, 1e200]]).lengths.tolist() == [0, 1, 2, 1e200]
     # One row has only one tree, so ties cannot differ. On a photo they can, and the total length cannot.
     row, photo = random.integers(256, size=(1, 50, 3), dtype=np.uint8), photos.coffee()
     for same in (row / 255, row.astype(np.uint16) * 257, row.astype(np.uint32) * 0x01010101):
@@ -184,6 +185,8 @@ def test_channel_axes():
     first = tp.tree_filter(np.moveaxis(x, -1, 0), np.moveaxis(guide, -1, 0), channel_axis=0)
     assert_array_equal(np.moveaxis(first, 0, -1), tp.tree_filter(x, guide))
     assert_array_equal(tp.tree_filter(x[..., 0], guide), tp.tree_filter(x, guide)[..., 0])
+    grey = tp.tree_filter(np.moveaxis(x, -1, 0), guide[..., 0], channel_axis=0)
+    assert_array_equal(np.moveaxis(grey, 0, -1), tp.tree_filter(x, guide[..., 0]))
     assert len(tp.SpanningTree.from_image(guide, channel_axis=None).parent) == 90
 
 

@@ -18,7 +18,7 @@ from twopass.core.static import Static
 
 LANES = 8
 # The relative difference between two sums of the same few hundred scores.
-_ROUNDING = 1e-13
+_ROUNDING = 2e-14
 
 
 class Tables(NamedTuple):

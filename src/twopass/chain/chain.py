@@ -21,12 +21,15 @@ from twopass.chain.sweeper import Sweeper
 from twopass.chain.transitions import Transitions
 from twopass.chain.viterbi import best_paths
 from twopass.core.checks import Floats, Ints, floats, refuse
-from twopass.core.distribution import Distribution, Listing, Scored, Total
+from twopass.core.distribution import Distribution, Listing, Scored, Total, magnitude, require_digits
 from twopass.core.errors import InputError
 from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
 from twopass.core.numbers import ArgMax, Max, Number, Scaled
 from twopass.core.ranking import Trace
+
+# Past this, a total is probably one outlier's, and rounding would blur every other step.
+_WORTH_CENTRING = 1e10
 
 
 class ForwardBackward(NamedTuple):
@@ -93,6 +96,8 @@ class Chain(Distribution[Ints]):
 
     def __getitem__(self, index: int) -> Chain:
         """One sequence of a batch."""
+        if not hasattr(index, "__index__"):
+            raise InputError(f"a batch is indexed by one whole number, not {index!r}")
         return self._of(self._model.item(range(len(self.lengths))[index]))
 
     def __repr__(self) -> str:
@@ -168,8 +173,23 @@ class Chain(Distribution[Ints]):
         schedule = self._guessing_schedule if direction is None else self._schedule
         sweeper = Sweeper(self._model, self._transitions, schedule, Scaled(dual=direction is not None), direction)
         log_totals = shares(sweeper, marginals, pairs, each_step)
-        self._require_feasible(log_totals)
+        if (precise := self._precise(log_totals)) is not self:
+            if pairs is not None:
+                pairs[...] = 0.0
+            precise._shares(marginals, pairs, direction, each_step)
         return log_totals
+
+    def _precise(self, log_totals: Any) -> Chain:
+        """This distribution in a form whose scores keep their digits. Raises if there is none, or no valid path."""
+        self._require_feasible(log_totals)
+        if self._model.is_centred:
+            require_digits(log_totals)
+            return self
+        return self._centred if magnitude(log_totals) > _WORTH_CENTRING else self
+
+    @lazy
+    def _centred(self) -> Chain:
+        return self._of(self._model.centred())
 
     def _unbatched(self, values: Floats) -> Any:
         return values if self._model.batched else values.item()
@@ -183,7 +203,11 @@ class Chain(Distribution[Ints]):
         return table
 
     def _up(self, number: Number) -> Total:
-        return Total(*map(self._unbatched, passes.totals(self._sweeper(number))))
+        totals = passes.totals(self._sweeper(number))
+        # Only the entropy asks for dual numbers, and an offset does not change it.
+        if number.dual and (precise := self._precise(totals[0])) is not self:
+            return precise._up(number)
+        return Total(*map(self._unbatched, totals))
 
     def _down(self, direction: Floats | None) -> Floats:
         marginals = self._by_state("marginals", 0.0)
@@ -199,21 +223,24 @@ class Chain(Distribution[Ints]):
     def _best(self) -> tuple[Ints, Any]:
         paths = self._model.output("a path", (), (), -1)
         scores = best_paths(self._sweeper(ArgMax()), paths.reshape(-1))
-        self._require_feasible(scores)
+        if (precise := self._precise(scores)) is not self:
+            paths = precise._best()[0]
         return paths, self._unbatched(scores)
 
     @lazy
     def _best_ahead(self) -> Floats:
         require_memory(64 * self._model.rows * self._model.states, "ranking these paths", "use best() or sample()")
-        return self._table(Max(), -1, inclusive=True)
+        return self._precise(self._log_partition)._table(Max(), -1, inclusive=True)
 
     def _trace(self, forced: Ints) -> Trace:
-        return traceback.best_completion(self._model, self._best_ahead, forced)
+        return traceback.best_completion(self._precise(self._log_partition)._model, self._best_ahead, forced)
 
     def _structure(self, choices: Ints) -> Ints:
         return choices
 
     def _sample(self, n: int, key: int) -> Ints:
+        if (precise := self._precise(self._log_partition)) is not self:
+            return precise._sample(n, key)
         paths = self._model.output("samples", (n,), (), -1)
         if paths.size:
             traceback.sample_paths(self._model, self._table(Scaled(), -1, inclusive=True), key, paths.reshape(n, -1))

@@ -115,7 +115,7 @@ def _combine(
         sums = through(number, scratch, at)
         for state in range(lanes, width, lanes):
             sums = number.plus(sums, through(number, scratch, at + state))
-        total = number.settle(number.total(sums))
+        total = number.total(sums)
         if number.guarded and total[0] < TRUSTED_TOTAL:
             return math.nan
         inverse = number.inverse(total)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from twopass.core.checks import LARGEST_SCORE, Floats, check_scores, floats, frozen, integers, whole_number
+from twopass.core.checks import LARGEST_SCORE, Array, Floats, check_scores, floats, frozen, integers, whole_number
 from twopass.core.errors import InputError
 
 
@@ -28,14 +28,12 @@ class EmissionSource:
     def lookup(log_table: ArrayLike, symbols: ArrayLike) -> EmissionSource:
         """Step t has the log emissions `log_table[:, symbols[t]]`, from a table [states, symbols]."""
         table = check_scores("log_table", floats("log_table", log_table))
-        if table.ndim != 2 or np.ndim(symbols) != 1:
+        indices = integers("symbols", symbols, 0, table.shape[-1] if table.ndim else 0, widen=False)
+        if table.ndim != 2 or not len(table) or indices.ndim != 1:
             raise InputError(
-                f"log_table must be [states, symbols] and symbols [steps], not {table.shape} and {np.shape(symbols)}"
+                f"log_table must be [states, symbols] and symbols [steps], not {table.shape} and {indices.shape}"
             )
-        rows, indices = table.T.copy(), integers("symbols", symbols, 0, table.shape[1], widen=False)
-        return _Checked(
-            lambda start, stop, out: rows.take(indices[start:stop], 0, out, "clip"), len(indices), len(table)
-        )
+        return _Lookup(table.T.copy(), indices)
 
     def block(self, start: int, stop: int) -> Floats:
         """The checked log emissions of steps `start:stop`."""
@@ -49,10 +47,26 @@ class EmissionSource:
         return frozen(out)
 
 
-class _Checked(EmissionSource):
-    """A source whose values are known to be valid."""
+class _Lookup(EmissionSource):
+    def __init__(self, rows: Floats, symbols: Array) -> None:
+        self.shape, self._rows, self._symbols = (len(symbols), rows.shape[1]), rows, symbols
 
     def block(self, start: int, stop: int) -> Floats:
-        out = np.empty((stop - start, self.shape[1]))
-        self._fill(start, stop, out)
-        return frozen(out)
+        return frozen(self._rows.take(self._symbols[start:stop], axis=0, mode="clip"))
+
+
+class Derived(EmissionSource):
+    """The blocks of other emissions from row `first` on, each passed through `change`."""
+
+    def __init__(
+        self,
+        block: Callable[[int, int], Floats],
+        first: int,
+        steps: int,
+        states: int,
+        change: Callable[[Floats], Floats] = frozen,
+    ) -> None:
+        self.shape, self._block, self._first, self._change = (steps, states), block, first, change
+
+    def block(self, start: int, stop: int) -> Floats:
+        return self._change(self._block(self._first + start, self._first + stop))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from twopass.chain.emissions import EmissionSource
+from twopass.chain.emissions import Derived, EmissionSource
 from twopass.core.checks import Array, Floats, Ints, frozen, integers
 from twopass.core.errors import InputError
 from twopass.core.memory import require_memory
@@ -36,6 +37,7 @@ class Model:
     step_shape: tuple[int, ...]
     batched: bool
     has_padding: bool
+    is_centred: bool = False
 
     @property
     def states(self) -> int:
@@ -70,9 +72,7 @@ class Model:
         row, step, length = int(self.first_row[index]), int(self.first_step[index]), int(self.lengths[index])
         emissions = self.emissions
         if isinstance(emissions, EmissionSource):
-            emissions = EmissionSource(
-                lambda a, b, out: np.copyto(out, self.block(row + a, row + b)), length, self.states
-            )
+            emissions = Derived(self.block, row, length, self.states)
         else:
             emissions = emissions[row : row + length]
         steps, zero = max(length - 1, 0), frozen(np.zeros(1, np.int64))
@@ -84,18 +84,16 @@ class Model:
 
     def support(self) -> Model:
         """The same model with every finite score set to 0."""
+        return self._mapped(_flattened, _flattened)
 
-        def flat(scores: Floats) -> Floats:
-            return frozen(np.where(scores > -np.inf, 0.0, -np.inf))
+    def centred(self) -> Model:
+        """The same distribution with the largest score of each row and matrix taken out."""
+        return replace(self._mapped(_centred, _centred_matrices), is_centred=True)
 
-        emissions = self.emissions
-        if isinstance(emissions, EmissionSource):
-            emissions = EmissionSource(lambda a, b, out: np.copyto(out, flat(self.block(a, b))), *emissions.shape)
-        else:
-            emissions = flat(emissions)
-        return replace(
-            self, emissions=emissions, transitions=flat(self.transitions), start=flat(self.start), end=flat(self.end)
-        )
+    def _mapped(self, by_row: Callable[[Floats], Floats], by_matrix: Callable[[Floats], Floats]) -> Model:
+        emissions = Derived(self.block, 0, self.rows, self.states, by_row)
+        start, end = by_row(self.start), by_row(self.end)
+        return replace(self, emissions=emissions, transitions=by_matrix(self.transitions), start=start, end=end)
 
     def checked_paths(self, paths: ArrayLike) -> Ints:
         """One state for each row; 0 in the padding, whatever was there."""
@@ -128,6 +126,20 @@ class Model:
             scores = np.zeros(len(self.lengths))
             scores[live] = np.add.reduceat(terms, firsts)
         return scores
+
+
+def _flattened(scores: Floats) -> Floats:
+    return frozen(np.where(scores > -np.inf, 0.0, -np.inf))
+
+
+def _centred(scores: Floats, axes: int | tuple[int, int] = -1) -> Floats:
+    top = scores.max(axis=axes, keepdims=True)
+    with np.errstate(over="ignore"):
+        return frozen(scores - np.where(np.isfinite(top), top, 0.0))
+
+
+def _centred_matrices(scores: Floats) -> Floats:
+    return _centred(scores, (-2, -1))
 
 
 def unpadded(lengths: Ints, shape: tuple[int, ...]) -> Array:

@@ -1,6 +1,8 @@
 """The `twopass` command."""
 
+import io
 import logging
+import sys
 from importlib import metadata
 from typing import Annotated
 
@@ -36,6 +38,8 @@ def main() -> None:
     logger = logging.getLogger("twopass")
     logger.setLevel(logging.INFO)
     logger.addHandler(CompileNotice())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="twopass")
     except TwopassError as error:

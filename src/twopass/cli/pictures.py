@@ -38,15 +38,16 @@ def read(path: Path) -> Picture:
             # A phone's MPO file is one photo and its previews.
             if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
                 raise ValueError("it has several frames, and only single pictures are supported")
-            deep = image.mode.startswith("I;16")
-            if image.mode in ("I", "F") or (not deep and any(";16" in str(tile.args) for tile in image.tile)):
-                raise ValueError(
-                    "only 8-bit pictures and 16-bit grey ones are supported; tp.tree_filter takes any array"
-                )
+            deep = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+            if image.has_transparency_data if deep else image.mode in ("I", "F") or _has_deep_colour(image):
+                raise ValueError("only 8-bit pictures and opaque 16-bit grey ones are supported")
             upright = ImageOps.exif_transpose(image)
-            details: dict[str, Any] = {
-                key: image.info[key] for key in ("icc_profile", "dpi") if key in image.info and image.mode != "CMYK"
-            }
+            details: dict[str, Any] = {}
+            if image.info.get("icc_profile") and image.mode != "CMYK":
+                details["icc_profile"] = image.info["icc_profile"]
+            # A TIFF without a resolution reads as 1 or NaN.
+            if all(dots > 1 for dots in image.info.get("dpi", [0])):
+                details["dpi"] = image.info["dpi"][:: 1 if upright.size == image.size else -1]
             if deep:
                 return Picture(np.asarray(upright).astype(np.uint16), None, details)
             mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
@@ -56,6 +57,14 @@ def read(path: Path) -> Picture:
             return Picture(np.asarray(layers.convert(mode)), np.asarray(layers.getchannel("A")), details)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _has_deep_colour(image: Any) -> bool:
+    """Whether Pillow would reduce the file's samples to 8 bits without saying so."""
+    decoder, _, _, arguments = image.tile[0] if image.tile else ("", 0, 0, "")
+    return ";16" in str(arguments) or (
+        decoder.startswith("ppm") and isinstance(arguments, tuple) and arguments[-1] > 255
+    )
 
 
 def output_format(path: Path) -> str:

@@ -1,6 +1,7 @@
 """What the commands share: messages, tables and the care of output files."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -57,6 +58,6 @@ def check_outputs(inputs: Iterable[Path | None], outputs: Iterable[Path | None])
             raise InputError(f"cannot write {output}: {'it is a' if output.is_dir() else 'no such'} folder")
         for other in taken:
             linked = output.exists() and other.exists() and output.samefile(other)
-            if linked or output.resolve() == other.resolve():
+            if linked or os.path.realpath(output) == os.path.realpath(other):
                 raise InputError(f"writing {output} would overwrite {other}; choose another name")
         taken.append(output)

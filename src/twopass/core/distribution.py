@@ -12,13 +12,15 @@ import numpy as np
 
 from twopass.core.checks import Ints, whole_number
 from twopass.core.counting import count_from_residues
-from twopass.core.errors import InfeasibleError
+from twopass.core.errors import InfeasibleError, InputError
 from twopass.core.lazy import lazy
 from twopass.core.numbers import Modular, Number, Scaled
 from twopass.core.random import Seed, key_from
 from twopass.core.ranking import Trace, ranked_choices
 
 Structure = TypeVar("Structure")
+
+_LARGEST_TOTAL = 1e13
 
 
 class Scored(NamedTuple, Generic[Structure]):
@@ -29,10 +31,11 @@ class Scored(NamedTuple, Generic[Structure]):
 
 
 class Total(NamedTuple):
-    """What a pass up gives: the log of the total, and on dual numbers the expected score."""
+    """What a pass up gives: the log of the total, and on dual numbers the expected score; both less `offset`."""
 
     log: Any
     expected_score: Any = 0.0
+    offset: float = 0.0
 
 
 class Distribution(ABC, Generic[Structure]):
@@ -85,6 +88,7 @@ class Distribution(ABC, Generic[Structure]):
         """The log probability of a structure."""
         score = self.score(value)
         self._require_feasible(self._log_partition)
+        require_digits(self._log_partition)
         # Rounding must not make a certain structure more than certain.
         return _copy(np.minimum(score - self._log_partition, 0.0))
 
@@ -92,6 +96,7 @@ class Distribution(ABC, Generic[Structure]):
         """The entropy in nats."""
         total = self._up(Scaled(dual=True))
         self._require_feasible(total.log)
+        require_digits(total.log)
         return _copy(np.maximum(total.log - total.expected_score, 0.0))
 
     def count(self) -> Any:
@@ -103,7 +108,8 @@ class Distribution(ABC, Generic[Structure]):
 
     @lazy
     def _log_partition(self) -> Any:
-        return self._up(Scaled()).log
+        total = self._up(Scaled())
+        return total.log + total.offset
 
     def _require_feasible(self, log_totals: Any) -> None:
         dead = log_totals == -math.inf
@@ -191,6 +197,21 @@ class Listing(ABC):
     def answer_with(self, solver: Callable[[Listing], Any]) -> Any:
         """What `brute_force` returns. A batch applies `solver` to each of its items instead."""
         return solver(self)
+
+
+def magnitude(log_totals: Any) -> float:
+    """The largest absolute value among the finite totals."""
+    sizes = np.abs(log_totals)
+    return float(sizes.max(where=sizes < math.inf, initial=0.0))
+
+
+def require_digits(log_totals: Any) -> None:
+    """Refuse to compare scores so large that a float has no digits left for their differences."""
+    if (size := magnitude(log_totals)) > _LARGEST_TOTAL:
+        raise InputError(
+            f"the likeliest structures have scores of size {size:.3g}, at which a float cannot tell them apart; "
+            "forbid with -inf instead of a large number, and look for outliers"
+        )
 
 
 def _copy(values: Any) -> Any:

@@ -35,7 +35,7 @@ def write_atomically(path: FilePath) -> Iterator[BinaryIO]:
         with Path(path).open("wb") as file:
             yield file
         return
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     partial = target.with_name(f".twopass-{secrets.token_hex(8)}.part")
     try:
         with partial.open("xb") as file:

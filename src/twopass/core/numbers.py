@@ -264,8 +264,10 @@ class Wide(Scaled):
         return (*self.plain.scale(a[:-1], power_of_two(0.0 - shift)), exponent)
 
     def from_log(self, log: Real, tangent: Real) -> Value:
-        mantissa, exponent = elementary.split_exp(log)
-        return (*self._weight(where(exponent > -math.inf, mantissa, 0.0), tangent), exponent)
+        # The lowest floats would overflow on their way to base 2, and so be forbidden.
+        mantissa, exponent = elementary.split_exp(maximum(log, -1.2e308))
+        allowed = log > -math.inf
+        return (*self._weight(where(allowed, mantissa, 0.0), tangent), where(allowed, exponent, -math.inf))
 
     def to_log(self, a: Value) -> Real:
         return elementary.log(a[0], a[-1])

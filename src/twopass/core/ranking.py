@@ -44,7 +44,7 @@ def ranked_choices(
     ticket = itertools.count()
 
     def offer(score: float, parent: Trace, rank: int) -> None:
-        if rank < len(parent.regrets):
+        if rank < len(parent.regrets) and float(parent.regrets[rank]) - score < np.inf:
             heapq.heappush(queue, (float(parent.regrets[rank]) - score, next(ticket), score, parent, rank))
 
     # Copies, because the caller may change what it gets.

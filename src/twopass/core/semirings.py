@@ -69,13 +69,17 @@ def _is_allowed(weight: Weight) -> bool:
     return weight.log > -math.inf
 
 
+def _count_of(weight: Weight) -> int:
+    return int(_is_allowed(weight))
+
+
 _log_of = operator.attrgetter("log")
 
 LOG = Semiring(-math.inf, 0.0, np.logaddexp, operator.add, _log_of, signed=False)
 MAX = Semiring(-math.inf, 0.0, max, operator.add, _log_of, idempotent=True, signed=False)
 REAL = Semiring(0.0, 1.0, operator.add, operator.mul)
 BOOLEAN = Semiring(False, True, operator.or_, operator.and_, _is_allowed, idempotent=True)
-COUNTING = Semiring(0, 1, operator.add, operator.mul, lambda weight: int(_is_allowed(weight)))
+COUNTING = Semiring(0, 1, operator.add, operator.mul, _count_of)
 
 
 class Expectation(NamedTuple):

@@ -26,8 +26,8 @@ def fit_em(
     """Raise the summed log Z of `graphs` by EM, starting from their weights.
 
     `groups` says which weights must sum to 1: lists of symbols, or a function from a symbol to its group's
-    name, such as a rule's left side. A symbol in no group (the function gives `None`) keeps its weight, and
-    so does a group that nothing uses. `pseudocount` is added to each expected count, which is MAP training
+    name, such as a rule's left side. A symbol in no group (the function gives `None`) keeps its weight.
+    `pseudocount` is added to each expected count, which is MAP training
     under a Dirichlet prior. Training stops when the objective changes by less than `tolerance`.
     """
     graphs = list(graphs) if isinstance(graphs, Iterable) else []
@@ -58,10 +58,12 @@ def fit_em(
 
     def maximise(logs: Floats, counts: Floats) -> Floats:
         counts = counts[trained] + pseudocount
-        totals = np.bincount(group_of, counts)[group_of]
-        used, logs = totals > 0, logs.copy()
         with np.errstate(divide="ignore"):
-            logs[trained[used]] = np.log(counts[used] / totals[used])
+            # A group that nothing uses keeps its proportions.
+            shares = np.where(np.bincount(group_of, counts)[group_of] > 0, np.log(counts), logs[trained])
+        totals, logs = np.full(group_of.max(initial=0) + 1, -np.inf), logs.copy()
+        np.logaddexp.at(totals, group_of, shares)
+        logs[trained] = shares - totals[group_of]
         return logs
 
     try:
@@ -69,7 +71,8 @@ def fit_em(
     except InfeasibleError:
         item = next(item for item, graph in enumerate(graphs) if graph.log_partition() == -np.inf)
         raise InfeasibleError(f"graphs[{item}]: {graphs[item]._cause_of_death(0)}") from None
-    weights = np.exp(fit.weights)
+    with np.errstate(over="ignore"):
+        weights = np.exp(fit.weights)
     numbered = all(isinstance(graph.symbols, range) for graph in graphs)
     return Fit(weights if numbered else dict(zip(index, weights.tolist(), strict=True)), fit.history, fit.converged)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from twopass.core.checks import Floats, Ints, frozen
+from twopass.core.errors import TooLargeError
 from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
 from twopass.core.numbers import Number
@@ -26,6 +27,7 @@ class Inside:
         self._sums = kernels.Sums(self.table, self.terms, number.plain.table(len(topology.position)))
         for span in topology.node_spans:
             kernels.up(number, edges, weights, self._sums, *span)
+        _require_in_range(self.table[0 if number.selective else -1], "the log of a node's weight")
 
     @property
     def at_root(self) -> Floats:
@@ -41,6 +43,7 @@ class Inside:
         uses[0, self.topology.root] = 1.0
         for span in reversed(self.topology.node_spans):
             kernels.down(plain, edges, self._sums, uses, counts, spacing, *span)
+        _require_in_range(uses[0], "a node's expected number of uses")
         return counts[-1].reshape(-1, spacing).sum(axis=0) if spacing else np.ascontiguousarray(counts[-1])
 
     def derivatives(self) -> tuple[Floats, Floats]:
@@ -94,3 +97,8 @@ class Inside:
             found += map(out.__getitem__, map(slice, [0, *stops], stops))
             first, size = first + fitted, size * 2
         return found
+
+
+def _require_in_range(values: Floats, what: str) -> None:
+    if not values.max() < 1e300:
+        raise TooLargeError(f"{what} is above 1e300, because shared nodes multiply at every level; use fewer levels")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from twopass.core.checks import Array, Floats, Ints, check_finite, floats
-from twopass.core.distribution import Distribution, Listing, Total
+from twopass.core.distribution import Distribution, Listing, Total, require_digits
 from twopass.core.errors import InputError
 from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
@@ -89,13 +89,16 @@ class NetworkDistribution(Distribution[dict[Any, Any]]):
 
     @lazy
     def _shares(self) -> Floats:
-        self._require_feasible(self._log_partition)
-        return self._sums.leaf_shares()
+        return self._usable(self._sums).leaf_shares()
 
     def _share_changes(self, tangents: Floats) -> Floats:
-        messages = Messages(self._plan, Scaled(dual=True), self._logs, tangents)
-        self._require_feasible(messages.total.log)
-        return messages.leaf_shares()
+        return self._usable(Messages(self._plan, Scaled(dual=True), self._logs, tangents)).leaf_shares()
+
+    def _usable(self, messages: Messages) -> Messages:
+        log_total = messages.total.log
+        self._require_feasible(log_total)
+        require_digits(log_total)
+        return messages
 
     def _up(self, number: Number) -> Total:
         return (self._sums if number == Scaled() else Messages(self._plan, number, self._logs)).total
@@ -127,9 +130,8 @@ class NetworkDistribution(Distribution[dict[Any, Any]]):
         return tangents
 
     def _best(self) -> tuple[Ints, float]:
-        score = self._maxima.total.log
-        self._require_feasible(score)
-        return self._maxima.traceback(np.empty(0, np.int64))[0], score
+        total = self._usable(self._maxima).total
+        return self._maxima.traceback(np.empty(0, np.int64))[0], total.log + total.offset
 
     def _trace(self, forced: Ints) -> Trace:
         return Trace.from_scores(*self._maxima.traceback(forced, with_scores=True)[:2])
@@ -141,7 +143,7 @@ class NetworkDistribution(Distribution[dict[Any, Any]]):
 
     def _sample(self, n: int, key: int) -> Samples:
         positions = self._positions(n)
-        self._sums.sample(key, positions)
+        self._usable(self._sums).sample(key, positions)
         return Samples(self._model, positions)
 
     def _positions(self, n: int) -> Array:

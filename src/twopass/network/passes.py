@@ -23,19 +23,21 @@ class Messages:
 
     def __init__(self, plan: Plan, number: Number, logs: Floats, tangents: Floats | None = None) -> None:
         self._plan, self._program = plan, plan.program
+        # Each leaf's largest score is taken out, so that it costs the others no digits.
+        offsets = plan.leaves.offsets
+        tops = np.maximum.reduceat(logs, offsets[:-1])
+        tops[tops == -np.inf] = 0.0
+        with np.errstate(over="ignore"):
+            logs, self._offset = logs - np.repeat(tops, np.diff(offsets)), float(tops.sum())
+        self._log_scale = 0.0
         if not (number == Scaled() and self._sum_scaled(logs)):
-            self._log_scale = 0.0
             self._sum(Wide(dual=number.dual) if number.guarded else number, logs, tangents, np.empty(0), np.empty(0))
 
     def _sum_scaled(self, logs: Floats) -> bool:
-        offsets = self._plan.leaves.offsets
-        tops = np.maximum.reduceat(logs, offsets[:-1])
-        tops[tops == -np.inf] = 0.0
-        logs = logs - np.repeat(tops, np.diff(offsets))
-        lowest = np.exp(np.minimum.reduceat(np.where(logs > -np.inf, logs, 0.0), offsets[:-1]))
-        if not self._sum(Scaled(), logs, None, np.ones(len(tops)), lowest):
+        lowest = np.exp(np.minimum.reduceat(np.where(logs > -np.inf, logs, 0.0), self._plan.leaves.offsets[:-1]))
+        if not self._sum(Scaled(), logs, None, np.ones(len(lowest)), lowest):
             return False
-        self._log_scale = float(tops.sum() - np.log(self._tables.scales[len(tops) : -1]).sum())
+        self._log_scale = -float(np.log(self._tables.scales[len(lowest) : -1]).sum())
         return True
 
     def _sum(self, number: Number, logs: Floats, tangents: Floats | None, scales: Floats, lowest: Floats) -> bool:
@@ -56,7 +58,9 @@ class Messages:
     @property
     def total(self) -> Total:
         logs, tangents = logs_in(self.number, self._tables.values[:, -1:].copy())
-        return Total(-math.inf if self._plan.dead_cluster else logs.item() + self._log_scale, tangents.item())
+        return Total(
+            -math.inf if self._plan.dead_cluster else logs.item() + self._log_scale, tangents.item(), self._offset
+        )
 
     def leaf_shares(self) -> Floats:
         """The probability of each leaf entry; on dual numbers, its derivative."""

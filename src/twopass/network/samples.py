@@ -10,7 +10,7 @@ import numpy as np
 from twopass.core.checks import Array, Floats, Ints
 from twopass.core.lazy import lazy
 from twopass.core.memory import require_memory
-from twopass.network.model import Model, find
+from twopass.network.model import Model, Variable, find
 
 
 class Samples(Sequence[Any]):
@@ -22,9 +22,9 @@ class Samples(Sequence[Any]):
     def __len__(self) -> int:
         return self._positions.shape[1]
 
-    def __getitem__(self, index: int | slice) -> Any:
+    def __getitem__(self, index: Any) -> Any:
         chosen = self._positions[:, index]
-        return Samples(self._model, chosen) if isinstance(index, slice) else self._model.assignment(chosen.tolist())
+        return Samples(self._model, chosen) if chosen.ndim == 2 else self._model.assignment(chosen.tolist())
 
     def __iter__(self) -> Iterator[dict[Any, Any]]:
         return (self._model.assignment(column.tolist()) for column in self._positions.T)
@@ -45,6 +45,8 @@ class Samples(Sequence[Any]):
 
     def strings(self, variables: Iterable[Hashable] | None = None) -> list[str]:
         """For each sample, the values of `variables` (by default all) joined into one string."""
+        if isinstance(variables, str | Variable):
+            variables = [variables]
         chosen = self._model.variables if variables is None else [find(self._model.by_name, name) for name in variables]
         if not chosen:
             return [""] * len(self)

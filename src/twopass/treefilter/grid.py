@@ -52,8 +52,8 @@ def grid_forest(pixels: Array, shape: Axes, metric: str, scale: float, unit: flo
     degree, parent, lengths = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
     parallel_map(lambda strip: _link(chosen, strides, origins, *strip, degree, parent), parts)
     orders, backbone = root_forest(degree, parent, strips)
-    root = metric == "euclidean"
-    parallel_map(lambda strip: _lengths(weights, parent, strides, origins, *strip, root, unit, lengths), parts)
+    root, units = metric == "euclidean", (unit, unit if metric == "sqeuclidean" else 1.0)
+    parallel_map(lambda strip: _lengths(weights, parent, strides, origins, *strip, root, units, lengths), parts)
     return Forest(parent, lengths, strips, orders, backbone)
 
 
@@ -154,7 +154,7 @@ def _lengths(
     start: int,
     stop: int,
     root: bool,
-    unit: float,
+    units: tuple[float, float],
     lengths: Floats,
 ) -> None:
     parent, lengths = parent[start:stop], lengths[start:stop]
@@ -168,4 +168,4 @@ def _lengths(
             lengths[pixel] += on if step == stride else 0.0
             lengths[pixel] += back if (step == -stride) & (parent[pixel] >= 0) else 0.0
     for pixel in range(stop - start):
-        lengths[pixel] = (math.sqrt(lengths[pixel]) if root else lengths[pixel]) * unit
+        lengths[pixel] = (math.sqrt(lengths[pixel]) if root else lengths[pixel]) * units[0] * units[1]

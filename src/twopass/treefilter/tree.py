@@ -81,14 +81,13 @@ class SpanningTree:
                 raise InputError(f"mask must have the image's shape {shape}, not {mask.shape}")
             mask = check_finite("mask", mask) != 0
         largest = _largest_used("guide", given, axis, mask)
-        # Floats are brought near 1 by a power of two, so that their squares keep every digit.
-        scale = math.ldexp(1.0, -max(math.frexp(largest)[1], -1000))
+        # A power of two brings floats as high as their squares allow, so that small gaps keep their digits.
+        scale = math.ldexp(1.0, min(480 - math.frexp(largest)[1], 1000)) if largest else 1.0
         unit = 1 / np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1 / scale
-        unit = unit * unit if metric == "sqeuclidean" else unit
-        if not unit < 1e300:
+        if largest > (1e150 if metric == "sqeuclidean" else 1e300):
             raise InputError(f"guide has values up to {largest}, so its distances overflow; scale it down")
         forest = grid_forest(_by_node(image), shape, metric, scale, unit, None if mask is None else mask.reshape(-1))
-        return cls(forest, shape, -1 if axis is None else axis, mask)
+        return cls(forest, shape, -1 if channel_axis is None else channel_axis, mask)
 
     @classmethod
     def from_edges(cls, edges: ArrayLike, lengths: ArrayLike, nodes: int | None = None) -> SpanningTree:
@@ -129,7 +128,7 @@ class SpanningTree:
     def filter(self, x: ArrayLike, sigma: float | None = None, *, affinities: ArrayLike | None = None) -> Array:
         """Each node's mean of `x` over its piece, weighted by the product of the affinities along each path.
 
-        `x` has the tree's shape, with or without a channel axis where the guide has one (else last). Give
+        `x` has the tree's shape, with or without channels on `channel_axis` (else last). Give
         `sigma`, by default 0.1, or one affinity from 0 to 1 for each node's edge to its parent. The result
         is shaped as `x` and never rescaled: float32 for types that fit it, and otherwise float64.
         """
@@ -201,15 +200,15 @@ def tree_filter(
 def _channels_last(name: str, array: Array, axis: int | None) -> Array:
     if axis is None:
         return array[..., None]
-    if axis not in range(-array.ndim, array.ndim):
+    if not isinstance(axis, int | np.integer) or axis not in range(-array.ndim, array.ndim):
         raise InputError(f"channel_axis is {axis!r}, but {name} has shape {array.shape}")
     return np.moveaxis(array, axis, -1)
 
 
 def _largest_used(name: str, array: Array, axis: int | None, mask: Array | None) -> float:
-    """The largest magnitude of a float array where `mask` holds, which must be finite. 0.5 for other types."""
+    """The largest magnitude of a float array where `mask` holds, which must be finite. 0 for other types."""
     if array.dtype.kind != "f":
-        return 0.5
+        return 0.0
     if mask is not None:
         array = np.where(mask if axis is None else np.expand_dims(mask, axis), array, 0)
     largest = float(np.maximum(array.max(), -array.min()))
