@@ -14,6 +14,7 @@ from benchmarks.harness import Row
 jax.config.update("jax_enable_x64", True)
 
 SHORT = 50
+GC_CONTENT = np.array([[0.3, 0.2, 0.2, 0.3], [0.2, 0.3, 0.3, 0.2]])
 
 
 class GivenEmissions(BaseHMM):
@@ -39,9 +40,10 @@ def compiled(function, batch):
     return jax.jit(jax.vmap(function) if batch > 1 else lambda logs: function(logs[0]))
 
 
-def both_rows(transitions, start, batch, steps, floor, random, left_to_right=False):
-    states, lengths = len(start), [steps] * batch
-    emissions = random.dirichlet(np.ones(20), states).T[random.integers(20, size=(batch, steps))]
+def both_rows(transitions, start, batch, steps, floor, random, kind=""):
+    states, lengths, left_to_right = len(start), [steps] * batch, kind == "left to right"
+    table = GC_CONTENT if kind == "weak signal" else random.dirichlet(np.ones(20), states)
+    emissions = table.T[random.integers(table.shape[1], size=(batch, steps))]
     with np.errstate(divide="ignore"):
         logs, log_transitions, log_start = map(np.log, (emissions, transitions, start))
     model = GivenEmissions(states, implementation="log" if left_to_right else "scaling")
@@ -71,7 +73,7 @@ def both_rows(transitions, start, batch, steps, floor, random, left_to_right=Fal
         "hmmlearn": lambda: model.decode(logs.reshape(-1, states), lengths)[1],
         "dynamax": lambda: decode(on_device).block_until_ready(),
     }
-    name = f"K = {states}, {batch:,} x {steps:,}{', left to right' * left_to_right}"
+    name = f"K = {states}, {batch:,} x {steps:,}{kind and ', '}{kind}"
     yield Row(f"posteriors, {name}", lambda: chain().marginals(), posterior_peers, same_posteriors, floor)
     yield Row(f"Viterbi, {name}", lambda: chain().best(), viterbi_peers, same_score, floor)
 
@@ -83,6 +85,9 @@ def rows():
         steps = min(10**6, round(4 * 10**8 // states**2, -3))
         yield from both_rows(transitions, start, 1, steps, 2 if states >= 128 else 3, random)
         yield from both_rows(transitions, start, max(2000, steps // SHORT), SHORT if states < 128 else 20, 3, random)
-    for states, steps in ((4, 100_000), (32, 100_000), (256, 6000)):
+    for states, steps in ((4, 10**6), (32, 100_000), (256, 6000)):
         transitions, start = left_to_right_transitions(states), np.eye(states)[0]
-        yield from both_rows(transitions, start, 1, steps, 3, random, left_to_right=True)
+        yield from both_rows(transitions, start, 1, steps, 3, random, "left to right")
+    yield from both_rows(
+        np.array([[0.999, 0.001], [0.001, 0.999]]), np.full(2, 0.5), 1, 10**6, 3, random, "weak signal"
+    )

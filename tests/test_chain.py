@@ -164,7 +164,7 @@ def test_guessed_checkpoints_are_exact_even_where_the_guess_fails(states, troubl
 
 
 @pytest.mark.parametrize("states", [1, 2, 3, 6, 11])
-@pytest.mark.parametrize("kind", ["dense", "ties", "masks", "gaps", "left to right", "dead end"])
+@pytest.mark.parametrize("kind", ["dense", "ties", "masks", "gaps", "sticky", "left to right", "dead end"])
 @pytest.mark.parametrize("cut", [True, False])
 def test_best_paths_abreast_match_one_at_a_time(states, kind, cut, monkeypatch):
     random = np.random.default_rng(states)
@@ -177,8 +177,8 @@ def test_best_paths_abreast_match_one_at_a_time(states, kind, cut, monkeypatch):
         emissions[np.arange(len(emissions)) % 5000 < 150] = 0
     elif kind == "dead end":
         emissions[-100] = -np.inf
-    pin_cuts, pinned = viterbi._pin_cuts, []
-    monkeypatch.setattr(viterbi, "_pin_cuts", lambda sweeper: pinned.append(pin_cuts(sweeper)) or pinned[-1])
+    pin_cuts, pinned = viterbi.pin_by_merging, []
+    monkeypatch.setattr(viterbi, "pin_by_merging", lambda sweeper: pinned.append(pin_cuts(sweeper)) or pinned[-1])
     chain = tp.Chain(emissions, transitions, start, end, lengths)
     if kind == "dead end":
         with pytest.raises(tp.InfeasibleError):

@@ -5,14 +5,22 @@ step. Here both run across pieces. Every table is [step or nothing, state, lane]
 """
 
 import functools
+import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from twopass.chain.records import Inputs, Pieces
+from twopass.chain.schedule import Batch, Block
+from twopass.chain.scratch import whole_lines
+from twopass.chain.sweeper import Sweeper
 from twopass.core.checks import Array, Floats, Ints
 from twopass.core.compile import helper, kernel, unsigned
-from twopass.core.lanes import constant, prefetch, transposed, where
+from twopass.core.lanes import constant, maximum, prefetch, transposed, where
+from twopass.core.memory import borrowed
 from twopass.core.numbers import ArgMax, Index, Real, Table
 from twopass.core.static import Static
 
@@ -22,7 +30,10 @@ _ROUNDING = 2e-14
 
 
 class Tables(NamedTuple):
-    """Each lane has `steps` transitions, begins at row `rows`, and writes `owned` rows. `scores` is one message."""
+    """Each lane has `steps` transitions, begins at row `rows`, and writes `owned` rows. `scores` holds messages.
+
+    `emissions` and `path` hold only the `LANES` rows in hand, so they stay in the nearest cache.
+    """
 
     emissions: Floats
     pointers: Array
@@ -44,17 +55,21 @@ class Abreast(Static):
         for state, value in enumerate(values):
             table.store((step * self.states + state) * LANES, value)
 
-    def copy_in(self, logs: Table, origin: Index, tables: Table, at: Index) -> None:
-        """Entries `at` to `at + LANES` of each lane's emissions."""
-        firsts = [(tables.rows.load(lane) - origin) * self.states + at for lane in range(LANES)]
-        counts = [(tables.steps.load(lane) + 1) * self.states - at for lane in range(LANES)]
-        for index, column in enumerate(transposed(list(map(logs.load, firsts, [LANES] * LANES, counts)))):
-            tables.emissions.store((at + index) * LANES, column)
+    def copy_in(self, inputs: Any, tables: Table, step: Index) -> None:
+        """The emissions of `LANES` rows from `step` on."""
+        firsts = [(tables.rows.load(lane) + step - inputs.origin) * self.states for lane in range(LANES)]
+        counts = [(tables.steps.load(lane) + 1 - step) * self.states for lane in range(LANES)]
+        for at in range(0, LANES * self.states, LANES):
+            runs = [
+                inputs.emissions.logs.load(f + at, LANES, count - at) for f, count in zip(firsts, counts, strict=True)
+            ]
+            for index, column in enumerate(transposed(runs), at):
+                tables.emissions.store(index * LANES, column)
 
-    def copy_out(self, paths: Table, tables: Table, at: Index) -> None:
-        """Rows `at` to `at + LANES` of each lane's path."""
-        for lane, run in enumerate(transposed([self.path_at(tables, at + row) for row in range(LANES)])):
-            paths.store(tables.rows.load(lane) + at, run, tables.owned.load(lane) - at)
+    def copy_out(self, paths: Table, tables: Table, step: Index) -> None:
+        """The path of `LANES` rows from `step` on."""
+        for lane, run in enumerate(transposed([self.path_at(tables, row) for row in range(LANES)])):
+            paths.store(tables.rows.load(lane) + step, run, tables.owned.load(lane) - step)
 
     def prefetch(self, logs: Table, origin: Index, paths: Table, row: Index) -> None:
         """What `LANES` rows from `row` on will need."""
@@ -67,7 +82,10 @@ class Abreast(Static):
     ) -> tuple[tuple[Real, ...], ...]:
         """The next message and its pointers. A lane that has ended keeps its message."""
         number, running = ArgMax(LANES), tables.steps.load(0, LANES) > step
-        weighted = [score + emission for score, emission in zip(scores, self.load(tables.emissions, step), strict=True)]
+        weighted = [
+            score + emission
+            for score, emission in zip(scores, self.load(tables.emissions, step & LANES - 1), strict=True)
+        ]
         arrivals = []
         for target in range(self.states):
             terms = ((score + matrix.load(source * self.states + target),) for source, score in enumerate(weighted))
@@ -75,30 +93,37 @@ class Abreast(Static):
         kept = tuple(where(running, best[0], old) for best, old in zip(arrivals, scores, strict=True))
         return kept, tuple(map(number.witness, arrivals))
 
+    def lowered(self, scores: tuple[Real, ...], taken: Real) -> tuple[tuple[Real, ...], Real]:
+        """Move the best score into `taken`, so that a long piece's scores keep their digits."""
+        top = functools.reduce(maximum, scores)
+        top = where(top > -math.inf, top, 0.0)
+        return tuple(score - top for score in scores), taken + top
+
+    def zeros(self) -> Real:
+        return constant(0.0, LANES)
+
     def retreat(self, states: Real, tables: Table, step: Index) -> Real:
         """Each lane's state before `step`, given the one after it."""
         earlier = constant(0, LANES)
         for state, pointer in enumerate(self.load(tables.pointers, step)):
             earlier = where(states.equals(state), pointer, earlier)
         earlier = where(tables.steps.load(0, LANES) > step, earlier, states)
-        tables.path.store(step * LANES, earlier)
+        tables.path.store((step & LANES - 1) * LANES, earlier)
         return earlier
 
     def path_at(self, tables: Table, step: Index) -> Real:
-        return tables.path.load(step * LANES, LANES)
+        return tables.path.load((step & LANES - 1) * LANES, LANES)
 
 
 @helper
-def _stage(shape: Abreast, inputs: Inputs, pieces: Pieces, start: int, count: int, tables: Tables) -> int:
-    """Copy in the emissions of `count` pieces. Returns their most steps."""
+def _assign_lanes(pieces: Pieces, start: int, count: int, tables: Tables) -> int:
+    """Give `count` pieces a lane each. Returns their most steps."""
     most = 0
     for lane in range(LANES):
         piece = start + min(lane, count - 1)
         tables.steps[lane], tables.rows[lane] = pieces.rows[piece] - 1, pieces.row[piece]
         tables.owned[lane] = pieces.owned[piece] if lane < count else 0
         most = max(most, tables.steps[lane])
-    for at in range(0, (most + 1) * shape.states, LANES):
-        shape.copy_in(inputs.emissions.logs, inputs.origin, tables, at)
     return most
 
 
@@ -110,32 +135,38 @@ def best_paths(
     states, messages = shape.states, inputs.messages.logs
     for first in range(start, stop, LANES):
         count = min(LANES, stop - first)
-        steps = _stage(shape, inputs, pieces, first, count, tables)
+        steps = _assign_lanes(pieces, first, count, tables)
         for lane in range(count):
             for state in range(states):
                 tables.scores[state * LANES + lane] = messages[unsigned(pieces.left[first + lane] * states + state)]
-        message = shape.load(tables.scores, 0)
+        message, taken = shape.load(tables.scores, 0), shape.zeros()
         for step in range(steps):
+            if step % LANES == 0:
+                message, taken = shape.lowered(message, taken)
+                shape.copy_in(inputs, tables, step)
             # Eight short runs at once are more than the processor foresees, so fetch the next ones meanwhile.
             coming = pieces.row[unsigned(min(first + LANES + step % LANES, stop - 1))]
             shape.prefetch(inputs.emissions.logs, inputs.origin, paths, coming + (step & -LANES))
             message, pointers = shape.advance(message, tables, step, inputs.transitions.logs)
             shape.store(tables.pointers, step, pointers)
         shape.store(tables.scores, 0, message)
+        shape.store(tables.scores, 1, (taken,))
         for lane in range(count):
+            last_row = tables.rows[lane] + tables.steps[lane] - inputs.origin
             best, last, final = -math.inf, 0, tables.owned[lane] > tables.steps[lane]
             for state in range(states):
                 score = tables.scores[unsigned(state * LANES + lane)]
                 if final:
-                    score += tables.emissions[unsigned((tables.steps[lane] * states + state) * LANES + lane)]
+                    score += inputs.emissions.logs[unsigned(last_row * states + state)]
                 score += messages[unsigned(pieces.right[first + lane] * states + state)]
                 last, best = last + (state - last) * (score > best), max(best, score)
-            scores[first + lane], tables.path[steps * LANES + lane] = best, last
+            scores[first + lane] = best + tables.scores[states * LANES + lane]
+            tables.path[steps % LANES * LANES + lane] = last
         current = shape.path_at(tables, steps)
-        for step in range(steps - 1, -1, -1):
+        for step in range(steps, -1, -1):
             current = shape.retreat(current, tables, step)
-        for at in range(0, steps + 1, LANES):
-            shape.copy_out(paths, tables, at)
+            if step % LANES == 0:
+                shape.copy_out(paths, tables, step)
 
 
 @kernel
@@ -146,17 +177,20 @@ def crossings(
     states = shape.states
     for first in range(start, stop, LANES):
         count = min(LANES, stop - first)
-        steps = _stage(shape, inputs, pieces, first, count, tables)
-        for source in range(states):
-            for index in range(states * LANES):
-                tables.scores[index] = 0.0 if index // LANES == source else -math.inf
-            message = shape.load(tables.scores, 0)
-            for step in range(steps):
-                message = shape.advance(message, tables, step, inputs.transitions.logs)[0]
-            shape.store(tables.scores, 0, message)
-            for lane in range(count):
+        steps = _assign_lanes(pieces, first, count, tables)
+        for index in range(states * states * LANES):
+            tables.scores[index] = 0.0 if index // LANES % (states + 1) == 0 else -math.inf
+        for done in range(0, steps, LANES):
+            shape.copy_in(inputs, tables, done)
+            for source in range(states):
+                message = shape.load(tables.scores, source)
+                for step in range(done, done + LANES):
+                    message = shape.advance(message, tables, step, inputs.transitions.logs)[0]
+                shape.store(tables.scores, source, message)
+        for lane in range(count):
+            for source in range(states):
                 for state in range(states):
-                    out[first + lane, source, state] = tables.scores[state * LANES + lane]
+                    out[first + lane, source, state] = tables.scores[(source * states + state) * LANES + lane]
 
 
 @kernel
@@ -185,3 +219,26 @@ def _separation(matrix: Floats) -> tuple[int, int]:
             if own != parts and not abs(own - parts) <= _ROUNDING * abs(matrix[row, column]):
                 return -1, -1
     return row, column
+
+
+def run_abreast(sweeper: Sweeper, kernel: Callable[..., None], batch: Batch, *outputs: Any) -> None:
+    """Run one of these kernels on every block."""
+    shape, rows = Abreast(sweeper.model.states), int(batch.pieces.rows.max()) + LANES
+    sizes = [
+        shape.states * LANES**2,
+        rows * shape.states,
+        LANES**2,
+        (shape.states + 1) * shape.states * LANES,
+        LANES,
+        LANES,
+        LANES,
+    ]
+    edges = list(itertools.accumulate(map(whole_lines, sizes), initial=0))
+    types = (np.float64, np.uint8, np.int64, np.float64, np.int64, np.int64, np.int64)
+
+    def run(block: Block) -> None:
+        inputs, memory = sweeper.inputs(block), borrowed("chain", edges[-1])
+        tables = Tables(*(memory[a:b].view(type_) for a, b, type_ in zip(edges, edges[1:], types, strict=False)))
+        kernel(shape, inputs, batch.pieces, block.start, block.stop, tables, *outputs)
+
+    sweeper.map(run, batch.blocks)

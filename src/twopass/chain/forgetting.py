@@ -28,7 +28,7 @@ _PIECE_PER_WARM_UP = 10
 
 def guessing_schedule(model: Model, transitions: Transitions, plain: Schedule) -> Schedule:
     """A schedule that guesses, if a trial shows that the chain forgets soon enough; otherwise `plain`."""
-    if not plain.long or model.per_step or _is_one_way(model.transitions > -np.inf):
+    if not plain.long or model.per_step or transitions.is_one_way:
         return plain
     sequence, cost = int(model.lengths.argmax()), transitions.nanoseconds_per_row
     first, length = int(model.first_row[sequence]), int(model.lengths[sequence])
@@ -42,12 +42,6 @@ def guessing_schedule(model: Model, transitions: Transitions, plain: Schedule) -
     # The trial saw two places of many. With few states, a longer warm-up costs less than the repairs.
     warm_up = max(warm_up, min(int(_CHEAP_WARM_UP / cost), most_steps // _PIECE_PER_WARM_UP))
     return Schedule(model, cost, warm_up, min(_PIECE_PER_WARM_UP * warm_up, most_steps))
-
-
-def _is_one_way(allowed: Array) -> bool:
-    """Whether the later states never lead back to the first few. Such a chain can pass a trial and still remember."""
-    lowest_target = np.where(allowed.any(axis=1), allowed.argmax(axis=1), len(allowed))
-    return bool((np.minimum.accumulate(lowest_target[::-1])[::-1] >= np.arange(len(allowed)))[1:].any())
 
 
 def _memory(model: Model, transitions: Transitions, rows: list[int], steps: int) -> int:

@@ -5,7 +5,8 @@ import numpy as np
 from twopass.chain.schedule import Batch
 from twopass.chain.sweeper import Sweeper
 from twopass.chain.up import Logs, Paths, follow
-from twopass.core.checks import Floats
+from twopass.core.checks import Floats, Ints
+from twopass.core.memory import require_memory
 from twopass.core.threads import stop_if_cancelled
 
 _ROWS_PER_FOLLOW = 2**24
@@ -23,6 +24,14 @@ def totals(sweeper: Sweeper, paths: Paths | None = None) -> Floats:
     if paths is not None:
         sweeper.map(lambda meeting: _follow(sweeper, paths, *meeting), meetings)
     return schedule.by_sequence(gains)
+
+
+def best_paths(sweeper: Sweeper, paths: Ints) -> Floats:
+    """Write one state for each row to `paths`, from a table of pointers. Returns each sequence's score."""
+    model = sweeper.model
+    size, dtype = model.rows * sweeper.transitions.form(sweeper.number).width, np.min_scalar_type(model.states - 1)
+    require_memory(size * dtype.itemsize + 8 * model.rows, "finding the best path", "work on shorter sequences")
+    return totals(sweeper, Paths(np.empty(size + 8, dtype), paths))[0]
 
 
 def table(sweeper: Sweeper, out: Floats, way: int, inclusive: bool) -> None:

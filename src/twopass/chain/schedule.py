@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from twopass.chain.emissions import EmissionSource
 from twopass.chain.model import Model
 from twopass.chain.records import END, FIRST_CUT, GROUP, START, Pieces
 from twopass.core.checks import Floats, Ints, frozen
@@ -46,6 +47,7 @@ class Schedule:
 
     def __init__(self, model: Model, row_cost: float, warm_up: int = 0, least_steps: int = 0) -> None:
         lengths, states, self.warm_up = model.lengths, model.states, warm_up
+        self._has_source = isinstance(model.emissions, EmissionSource)
         longest, total = int(lengths.max(initial=0)), int(lengths.sum())
         self.most_rows = max(2, min(_WHOLE_ENTRIES // states, int(_PIECE_COST / row_cost)))
         piece_steps = min(max(64, _PIECE_ENTRIES // states, least_steps + 1), self.most_rows) - 1
@@ -102,9 +104,10 @@ class Schedule:
         """`pieces` come in the order of their rows. Unless they are `dense`, long gaps may lie between them."""
         count = len(pieces.row)
         edges = [0, count] if count else []
-        if count > 1 and (span := int(pieces.row[-1] - pieces.row[0])) > self._block_rows:
-            # Blocks go by position, so that an emission source fills only a short run for each.
-            marks = np.searchsorted(pieces.row, pieces.row[0] + np.arange(0, span + 1, self._block_rows))
+        # An emission source fills all rows from a block's first to its last, so there the gaps count too.
+        starts = pieces.row if self._has_source or count < 2 else pieces.rows.cumsum() - pieces.rows
+        if count > 1 and starts[-1] - starts[0] > self._block_rows:
+            marks = np.searchsorted(starts, np.arange(starts[0], starts[-1] + 1, self._block_rows))
             if dense and count >= GROUP:
                 marks -= marks % (GROUP if count >= 8 * GROUP else GROUP // 2)
             edges = [*np.unique(marks).tolist(), count]

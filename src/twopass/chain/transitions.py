@@ -51,6 +51,13 @@ class Transitions:
         return patterns if max(len(pattern.slots) for pattern in patterns.values()) <= budget else None
 
     @lazy
+    def is_one_way(self) -> bool:
+        """Whether the later states of a shared matrix never lead back to the first few. Such a chain never forgets."""
+        allowed = self._logs > -np.inf
+        lowest_target = np.where(allowed.any(axis=1), allowed.argmax(axis=1), self.states)
+        return bool((np.minimum.accumulate(lowest_target[::-1])[::-1] >= np.arange(self.states))[1:].any())
+
+    @lazy
     def nanoseconds_per_row(self) -> float:
         """A rough cost of one scaled step. It sizes the blocks of work, and must not depend on the machine."""
         weights = self.states**2

@@ -26,7 +26,10 @@ from twopass.core.numbers import Number, Value
 
 
 class Paths(NamedTuple):
-    """For max: `pointers[row, state]` is the best choice across the step after `row`, and `states` the path."""
+    """For max: `pointers[row, state]` is the best choice across the step after `row`, and `states` the path.
+
+    `pointers` has 8 spare entries at its end.
+    """
 
     pointers: Array
     states: Ints
@@ -143,6 +146,14 @@ def _record_path(
 def _follow(paths: Paths, width: int, row: int, stop: int) -> None:
     way = 1 if stop > row else -1
     state, pointer = unsigned(paths.states[row]), (row + min(way, 0)) * width
+    # When a row's pointers fit one word, it is loaded before the state is known, which halves the wait.
+    while row != stop and width <= 8:
+        word = unsigned(0)
+        for byte in range(8):
+            word |= unsigned(paths.pointers[unsigned(pointer + byte)]) << unsigned(8 * byte)
+        state = (word >> (state << unsigned(3))) & unsigned(255)
+        row, pointer = row + way, pointer + way * width
+        paths.states[unsigned(row)] = state
     while row != stop:
         state = unsigned(paths.pointers[unsigned(pointer) + state])
         row, pointer = row + way, pointer + way * width
