@@ -90,8 +90,10 @@ def _share_node(
     plain: Scaled, edges: Edges, sums: Sums, uses: Floats, counts: Floats, spacing: int, node: int, binary: bool
 ) -> None:
     rate = plain.times(plain.load(uses, node), plain.inverse(plain.load(sums.totals, node)))
-    start = edges.first_edge[node]
-    for edge in range(start, edges.first_edge[node + _ONE]):
+    start, edge = edges.first_edge[node], unsigned(edges.first_edge[node + _ONE])
+    # Edges go downwards as nodes do, so that memory is read as one stream, which the processor fetches ahead.
+    while edge > start:
+        edge -= _ONE
         share = plain.times(rate, plain.load(sums.terms, edge))
         plain.accumulate(counts, edges.symbols[edge] + (edge & np.uint32(COPIES - 1)) * spacing, share)
         first, stop = _tail_slots(edges, edge, start, binary)

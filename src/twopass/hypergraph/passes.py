@@ -13,7 +13,7 @@ from twopass.hypergraph import kernels
 from twopass.hypergraph.topology import Edges, Topology
 
 _NO_EDGES = frozen(np.empty(0, np.int64))
-_FEW_SYMBOLS = 256
+_FEW_SYMBOLS = 1024
 _EDGES_PER_TRACEBACK = 2**17
 
 
