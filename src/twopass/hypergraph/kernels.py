@@ -93,7 +93,7 @@ def _share_node(
     start, edge = edges.first_edge[node], unsigned(edges.first_edge[node + _ONE])
     # Edges go downwards as nodes do, so that memory is read as one stream, which the processor fetches ahead.
     while edge > start:
-        edge -= _ONE
+        edge -= unsigned(1)
         share = plain.times(rate, plain.load(sums.terms, edge))
         plain.accumulate(counts, edges.symbols[edge] + (edge & np.uint32(COPIES - 1)) * spacing, share)
         first, stop = _tail_slots(edges, edge, start, binary)
